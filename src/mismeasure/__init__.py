@@ -1,0 +1,54 @@
+"""Statistics for data that is measured or classified wrongly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mismeasure.data.errors import InputError as InputError
+    from mismeasure.data.files import File as File
+    from mismeasure.data.misclassified import Misclassified as Misclassified
+    from mismeasure.methods.comparisons import comparisons as comparisons
+    from mismeasure.methods.discriminant import Stepwise as Stepwise
+    from mismeasure.methods.discriminant import bayes_error as bayes_error
+    from mismeasure.methods.discriminant import discriminant as discriminant
+    from mismeasure.methods.discriminant import error_moments as error_moments
+    from mismeasure.methods.discriminant import sample_size as sample_size
+    from mismeasure.methods.editing import contamination as contamination
+    from mismeasure.methods.editing import review as review
+    from mismeasure.methods.misclassification import accuracy as accuracy
+    from mismeasure.methods.misclassification import count_rates as count_rates
+    from mismeasure.methods.misclassification import prevalence as prevalence
+    from mismeasure.methods.misclassification import regress as regress
+    from mismeasure.methods.ordinal import ordinal as ordinal
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that help text and one method do not pay for the others.
+_HOMES = {
+    "InputError": "data.errors",
+    "File": "data.files",
+    "Misclassified": "data.misclassified",
+    "comparisons": "methods.comparisons",
+    "Stepwise": "methods.discriminant",
+    "bayes_error": "methods.discriminant",
+    "discriminant": "methods.discriminant",
+    "error_moments": "methods.discriminant",
+    "sample_size": "methods.discriminant",
+    "contamination": "methods.editing",
+    "review": "methods.editing",
+    "accuracy": "methods.misclassification",
+    "count_rates": "methods.misclassification",
+    "prevalence": "methods.misclassification",
+    "regress": "methods.misclassification",
+    "ordinal": "methods.ordinal",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mismeasure' has no attribute {name!r}")
+    return getattr(import_module(f"mismeasure.{_HOMES[name]}"), name)
