@@ -1,0 +1,1 @@
+"""Files and frames to columns, formulas to design arrays."""

@@ -1,0 +1,96 @@
+"""Columns that are not numbers: groups, two-valued columns and ordered categories."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.data.arrays import Floats, Ints
+
+MISSING_TEXT = frozenset(
+    ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
+)
+# "None" is a fair category, but in a column of numbers it can only mean missing.
+MISSING_NUMBER = MISSING_TEXT | {"None", "na", "Null", "NAN", "n.a."}
+NO_AND_YES = [("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("negative", "positive")]
+
+
+def label_of(value: object) -> str:
+    """A value as text, such that 1, 1.0 and "1" agree."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's position among `labels`, or -1 where it is missing."""
+
+    codes: Ints
+    labels: tuple[str, ...]
+    values: tuple[Any, ...]  # the labels in the data's own type
+
+    @classmethod
+    def of(cls, series: "pd.Series[Any]", missing: Collection[str] = ()) -> Self:
+        """The values that occur, in their categorical, numeric or else alphabetical order."""
+        is_text = series.dtype == object or isinstance(series.dtype, pd.StringDtype)
+        codes, uniques = pd.factorize(series, sort=not is_text)
+        values = uniques.tolist()
+        labels = list(map(label_of, values))
+        groups = cls(codes, tuple(labels), tuple(values))
+        if not is_text and not missing and len(set(labels)) == len(labels):
+            return groups
+        absent = {*missing, *(MISSING_TEXT if is_text else ())}
+        codes_of_countries = [label for label in labels if label not in absent]
+        if codes_of_countries and all(len(c) == 2 and c.isupper() for c in codes_of_countries):
+            absent -= {"NA"} - set(missing)  # Namibia or North America, among such company
+        value_of = {
+            label: label if isinstance(value, str) else value
+            for label, value in zip(labels, values, strict=True)
+            if label not in absent
+        }
+        order = _sorted_labels(value_of) if is_text else list(value_of)
+        return cls(groups.recode(order), tuple(order), tuple(value_of[label] for label in order))
+
+    def recode(self, labels: Sequence[str]) -> Ints:
+        """Each row's position among other labels, or -1 where it is missing or not among them."""
+        position = {label: at for at, label in enumerate(labels)}
+        return np.array([*(position.get(label, -1) for label in self.labels), -1])[self.codes]
+
+    def arranged(self, labels: Sequence[str]) -> Self:
+        value_of = dict(zip(self.labels, self.values, strict=True))
+        values = tuple(value_of.get(label, label) for label in labels)
+        return type(self)(self.recode(labels), tuple(labels), values)
+
+    def crossed(self, other: "Groups") -> "Groups":
+        """One group for each combination that occurs, labelled 'a:b'."""
+        size = len(other.labels)
+        present = (self.codes >= 0) & (other.codes >= 0)
+        codes = np.full(len(present), -1)
+        codes[present], pairs = pd.factorize((self.codes * size + other.codes)[present], sort=True)
+        first, second = (part.tolist() for part in np.divmod(pairs, size))
+        labels = tuple(
+            f"{self.labels[a]}:{other.labels[b]}" for a, b in zip(first, second, strict=True)
+        )
+        return Groups(codes, labels, labels)
+
+
+def _sorted_labels(labels: Collection[str]) -> list[str]:
+    try:
+        return sorted(labels, key=lambda label: (float(label), label))
+    except ValueError:
+        return sorted(labels)
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A two-valued column as 0, 1 and NaN. `labels` spells 0, then 1: the event."""
+
+    values: Floats
+    labels: tuple[str, str]
+
+    @property
+    def event(self) -> str:
+        return self.labels[1]

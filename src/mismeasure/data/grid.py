@@ -1,0 +1,95 @@
+"""Rows of cells as a spreadsheet holds them: perhaps a title, then a header, then the records."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import islice
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.data import numerals
+from mismeasure.data.errors import InputError, counted, listing, quoted
+from mismeasure.data.names import Header, fold
+from mismeasure.data.sources import Source
+
+HEADER_SEARCH_ROWS = 200
+
+Row = Sequence[Any]
+
+
+class Grid(Source):
+    """Only the wanted columns are kept. Asking for another goes through the rows again."""
+
+    def __init__(
+        self, rows: Callable[[], Iterator[Row]], wanted: Collection[str], everything: bool = False
+    ) -> None:
+        self._rows = rows
+        self._header_line, names = _find_header(list(islice(rows(), HEADER_SEARCH_ROWS)), wanted)
+        self.header = Header(names)
+        self._width = max(at for at, name in enumerate(self.header.names, 1) if name)
+        self._cells: dict[int, pd.Series[Any]] = {}
+        positions = {self.header.position(name) for name in wanted}
+        self._load(range(self._width) if everything or not wanted else sorted(positions))
+
+    def column(self, position: int) -> "pd.Series[Any]":
+        if position not in self._cells:
+            self._load([position])
+        return self._cells[position]
+
+    def _load(self, positions: Sequence[int]) -> None:
+        # With a repeated position, itemgetter returns a tuple even for a single column.
+        pick = itemgetter(*positions, *positions[: len(positions) == 1])
+        width, start = self._width, self._header_line
+        cells: list[Any] = []
+        empty, ragged = [], {}
+        line = start
+        for line, row in enumerate(islice(self._rows(), start, None), start + 1):
+            if not (row and _is_filled(row[0])) and not any(map(_is_filled, row)):
+                empty.append(line - start - 1)
+            elif len(row) == width or (len(row) > width and not any(map(_is_filled, row[width:]))):
+                cells.extend(pick(row))
+            else:
+                ragged[line] = row
+        if ragged:
+            raise InputError(_describe_ragged(ragged, width))
+        if not cells:
+            raise InputError(f"There are no rows below the header on line {start}.")
+        self.lines = np.delete(np.arange(start + 1, line + 1), empty)
+        self.index = pd.RangeIndex(len(self.lines))
+        table = np.fromiter(cells, object, len(cells)).reshape(len(self.lines), -1)
+        for at, position in enumerate(positions):
+            self._cells[position] = pd.Series(table[:, at], dtype=object, copy=False)
+
+
+def _is_filled(cell: Any) -> bool:
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
+
+
+def _find_header(rows: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
+    """The first row that holds the wanted names. Failing that the likeliest, to suggest from."""
+    filled = {line: row for line, row in enumerate(rows, 1) if any(map(_is_filled, row))}
+    if not filled:
+        raise InputError("The file is empty.")
+    names = set(map(fold, wanted))
+    found = {line: len(names.intersection(map(fold, row))) for line, row in filled.items()}
+    line = max(found, key=found.__getitem__)
+    if not found[line]:
+        widths = {line: sum(map(_is_filled, row)) for line, row in filled.items()}
+        line = next(line for line in widths if 2 * widths[line] > max(widths.values()))
+        if 2 * sum(numerals.looks_numeric(str(cell)) for cell in filled[line]) > widths[line]:
+            raise InputError(
+                f"The file seems to have no header: line {line} holds numbers, where a row "
+                f"naming {listing(map(quoted, wanted)) or 'the columns'} is needed."
+            )
+    return line, filled[line]
+
+
+def _describe_ragged(ragged: dict[int, Row], width: int) -> str:
+    line, row = next(iter(ragged.items()))
+    others = f", and {counted(len(ragged) - 1, 'more line')} differ too" if len(ragged) > 1 else ""
+    return (
+        f"Line {line} (starting {quoted(row[0], 30)}) has {counted(len(row), 'cell')} but the "
+        f"header has {width}{others}; mend or delete what is not a record, or give the "
+        "separator with --delimiter."
+    )

@@ -1,0 +1,39 @@
+"""Matching the column names that users ask for with those in their data."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from mismeasure.data.errors import InputError, listing, quoted, suggestion
+
+
+def fold(name: object) -> str:
+    """A name without its letter case and outer spaces."""
+    return str(name).strip().casefold()
+
+
+class Header:
+    """The column names of a table."""
+
+    def __init__(self, names: Sequence[object]) -> None:
+        self.names = [str(name).strip() for name in names]
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(self.names):
+            self._positions[name.casefold()].append(position)
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._positions
+
+    def position(self, name: str) -> int:
+        if not isinstance(name, str):
+            raise InputError(f"A column is named by text, not by {type(name).__name__}.")
+        matches = self._positions.get(fold(name), [])
+        if not matches:
+            known = [name for name in self.names if name]
+            raise InputError(f"There is no column {quoted(name)}; {suggestion(name, known)}")
+        if len(matches) > 1:
+            exact = [at for at in matches if self.names[at] == name.strip()]
+            if len(exact) != 1:
+                places = listing(at + 1 for at in matches)
+                raise InputError(f"Columns {places} are all called {quoted(name)}; rename one.")
+            matches = exact
+        return matches[0]

@@ -1,0 +1,61 @@
+"""Numbers as people write them: a decimal point or comma, with or without thousands marks."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from mismeasure.data.arrays import Bools, Cells, Floats
+
+_SPACES_AND_APOSTROPHES = " \u00a0\u202f\u2009'’"
+_THOUSANDS = {".": "," + _SPACES_AND_APOSTROPHES, ",": "." + _SPACES_AND_APOSTROPHES}
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+−]?(?=[{mark}]?\d)(\d*|(?!0)\d{{1,3}}([{thousands}]\d{{3}})+)"
+        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, thousands in _THOUSANDS.items()
+}
+_TO_PYTHON = {
+    mark: str.maketrans(mark + "−", ".-", thousands) for mark, thousands in _THOUSANDS.items()
+}
+# Digits with only symbols or a spaced unit around them: "$1,200", "12%", "(3.5)", "40 kg".
+_DECORATED = re.compile(r"\W*\d[\d\s.,'’]*([eE][-+]?\d+)?(\W*|(?<=\s)[^\W\d]{1,3})")
+
+
+def looks_numeric(cell: str) -> bool:
+    return len(cell) < 50 and _DECORATED.fullmatch(cell.strip()) is not None
+
+
+def marked(cells: Cells) -> Iterable[str]:
+    """The cells that hold a point or a comma."""
+    return (
+        cell.strip() for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)
+    )
+
+
+def readings(cell: str) -> list[str]:
+    """The decimal marks under which a cell is a number. '1.234' has two."""
+    return [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
+
+
+def evident_mark(cells: Cells) -> str | None:
+    """The decimal mark of the first cell that can be read in only one way."""
+    return next((marks[0] for cell in marked(cells) if len(marks := readings(cell)) == 1), None)
+
+
+def to_numbers(cells: Cells, mark: str) -> tuple[Floats, Bools]:
+    """The values of non-empty text cells, and which cells are not numbers."""
+    text = "\0".join(cells)
+    # Without thousands marks Python's own parser applies, and is ten times faster.
+    if _THOUSANDS[mark][0] not in text and "_" not in text:
+        plain = cells if mark == "." else np.array(text.replace(",", ".").split("\0"), object)
+        try:
+            return plain.astype(np.float64).reshape(len(cells)), np.zeros(len(cells), bool)
+        except ValueError:
+            pass
+    number, to_python = _NUMBER[mark].fullmatch, _TO_PYTHON[mark]
+    values = np.array(
+        [float(c.translate(to_python)) if number(c) else np.nan for c in map(str.strip, cells)]
+    )
+    return values, np.isnan(values)

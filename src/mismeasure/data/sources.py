@@ -1,0 +1,80 @@
+"""Where columns come from: the interface, and data frames."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.data.arrays import Ints
+from mismeasure.data.errors import InputError
+from mismeasure.data.names import Header
+
+
+class Source:
+    """A table whose columns are fetched by position, as they were stored."""
+
+    header: Header
+    index: "pd.Index[Any]"
+    path: Path | None = None
+    lines: Ints | None = None  # each row's number in its file, for messages
+    decimal: str | None = None  # the decimal mark, if the user gave it
+    usual_decimal: str | None = "."  # the mark that this kind of source nearly always has
+    missing: tuple[str, ...] = ()  # the user's own codes for a missing value
+
+    def column(self, position: int) -> "pd.Series[Any]":
+        raise NotImplementedError
+
+    def columns(self, positions: Sequence[int]) -> pd.DataFrame:
+        return pd.DataFrame({at: self.column(at).array for at in positions}, copy=False)
+
+
+class PandasSource(Source):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        # Under copy-on-write this shields a fit from later changes to the user's frame, for free.
+        self._frame = frame.copy(deep=False)
+        self.header = Header(frame.columns.tolist())
+        self.index = frame.index
+
+    def column(self, position: int) -> "pd.Series[Any]":
+        return self._frame.iloc[:, position]
+
+    def columns(self, positions: Sequence[int]) -> pd.DataFrame:
+        return self._frame.iloc[:, list(positions)]
+
+
+class NarwhalsSource(Source):
+    """A polars or Arrow frame."""
+
+    def __init__(self, data: Any) -> None:
+        import narwhals as nw
+
+        frame = nw.from_native(data, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            frame = frame.collect()
+        if not isinstance(frame, nw.DataFrame):
+            raise InputError(
+                f"data must be a pandas or polars frame or a path, not {type(data).__name__}."
+            )
+        self._frame = frame
+        self.header = Header(frame.columns)
+        self.index = pd.RangeIndex(len(frame))
+
+    def column(self, position: int) -> "pd.Series[Any]":
+        import narwhals as nw
+
+        series = self._frame[:, position]
+        if series.dtype not in (nw.Enum, nw.Categorical, nw.String):
+            return pd.Series(series.to_numpy(), copy=False)
+        # Coding the text in its own library avoids one Python string for each row.
+        text = series.cast(nw.String)
+        order = series.dtype.categories if isinstance(series.dtype, nw.Enum) else ()
+        labels = list(order) or text.drop_nulls().unique().to_list()
+        codes = np.full(len(text), -1)
+        if labels:
+            coded = text.replace_strict(labels, range(len(labels)), return_dtype=nw.Int64)
+            codes = coded.fill_null(-1).to_numpy()
+        if order:
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels), ordered=True))
+        return pd.Series(np.array([*labels, None], object)[codes], dtype=object)
