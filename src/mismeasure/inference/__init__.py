@@ -1,0 +1,1 @@
+"""The statistical machinery that every method shares."""
