@@ -1,0 +1,1 @@
+"""Tables, summaries, plots and reports."""

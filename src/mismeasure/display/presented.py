@@ -1,0 +1,73 @@
+"""The face that results show to people: a summary, plots and a report."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import isnan
+from typing import TYPE_CHECKING, Any
+
+from mismeasure.data.errors import InputError, check_choice
+from mismeasure.data.output import AnyPath
+from mismeasure.display.blocks import Facts, Table
+from mismeasure.display.summary import Summary
+from mismeasure.inference.result import Fit, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Presented(Result):
+    """A result gives `_summary` and `_plots`; everything that people see follows from them."""
+
+    def _summary(self) -> Summary:
+        raise NotImplementedError
+
+    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+        """The plots that can be drawn with no further argument, the most useful first."""
+        return {}
+
+    def summary(self) -> Summary:
+        return replace(self._summary(), findings=self.findings)
+
+    @property
+    def plot_kinds(self) -> list[str]:
+        return list(self._plots())
+
+    def plot(
+        self, kind: str | None = None, path: AnyPath | None = None, **options: Any
+    ) -> "Figure":
+        """Draw one of `plot_kinds`, and write it to `path` (.png, .svg or .pdf) if given."""
+        from mismeasure.display import figures
+
+        plots = self._plots()
+        if not plots:
+            raise InputError("This result has nothing to plot.")
+        kind = kind or next(iter(plots))
+        check_choice("kind", kind, plots)
+        figure = figures.draw(plots[kind], **options)
+        if path is not None:
+            figures.save_figure(figure, path, self.source)
+        return figure
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+
+class PresentedFit(Fit, Presented):
+    """The base of every fitted model."""
+
+    def _parameter_table(self, title: str = "Estimates", note: str = "") -> Table:
+        return Table(title, self.tidy(), note or "lower and upper bound a 95% interval.")
+
+    def _fit_facts(self, model: dict[str, Any]) -> Facts:
+        """The method's own facts about its model, then those that every fit has."""
+        facts = model | {"Rows": str(self.row_count)}
+        if self.n_parameters and not isnan(self.loglik):
+            facts["Log-likelihood"] = (
+                f"{self.loglik:,.2f} (AIC {self.aic:,.1f}, BIC {self.bic:,.1f})"
+            )
+        if self.convergence.evaluations:
+            facts["Search"] = str(self.convergence)
+        return Facts("Model", facts)

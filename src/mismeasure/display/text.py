@@ -1,0 +1,52 @@
+"""Summaries as plain text, for a terminal."""
+
+from collections.abc import Iterable
+from shutil import get_terminal_size
+from textwrap import fill
+
+from rich.cells import cell_len
+
+from mismeasure.display.blocks import Block, Column, Facts, Notes, Table, printable
+
+WIDEST = 100
+
+
+def render(title: str, answer: str, blocks: Iterable[Block]) -> str:
+    heading = f"{printable(title)}\n{'=' * min(cell_len(title), WIDEST)}"
+    return "\n\n".join(filter(None, [heading, wrap(answer), *map(render_block, blocks)]))
+
+
+def render_block(block: Block) -> str:
+    match block:
+        case Notes():
+            lines = [wrap(sentence, "  - ") for sentence in block.sentences]
+        case Facts():
+            width = max((cell_len(label) for label, _ in block.lines()), default=0)
+            lines = [wrap(value, f"  {_pad(label, width)}  ") for label, value in block.lines()]
+        case Table():
+            rows = zip(*map(_aligned, block.columns()), strict=True)
+            lines = [f"  {'  '.join(row)}".rstrip() for row in rows]
+            lines += [wrap(block.note, "  ")] if block.note else []
+    return "\n".join([printable(block.title), *lines])
+
+
+def wrap(paragraph: str, lead: str = "") -> str:
+    return fill(
+        printable(paragraph),
+        max(min(get_terminal_size((WIDEST, 0)).columns, WIDEST), len(lead) + 30),
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _aligned(column: Column) -> list[str]:
+    cells = [column.heading, *column.cells]
+    width = max(map(cell_len, cells))
+    return [_pad(cell, width, column.is_numeric) for cell in cells]
+
+
+def _pad(cell: str, width: int, on_the_left: bool = False) -> str:
+    space = " " * (width - cell_len(cell))
+    return space + cell if on_the_left else cell + space
