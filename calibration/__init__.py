@@ -1,0 +1,1 @@
+"""Simulations with a known truth. Each module lists `STUDIES`; `make calibrate` prints tables."""

@@ -1,0 +1,92 @@
+"""Running a simulation many times and judging what comes out."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mismeasure import InputError
+from mismeasure.inference.resampling import replicate
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A 95% interval from one run. NaN limits mean that the fit said it could not answer."""
+
+    truth: float
+    estimate: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something meant to happen in 5% of runs, such as rejecting a true null; None if no answer.
+
+    With `at_most`, less often is fine.
+    """
+
+    happened: bool | None
+    at_most: bool = False
+
+
+@dataclass(frozen=True)
+class Study:
+    """`run(random)` simulates one sample and returns {quantity: Interval or Event}."""
+
+    design: str
+    run: Callable
+    awkward: bool = False
+    runs: int = 1000
+
+
+def report(studies, runs=None):
+    print("| Design | Quantity | Bias | Coverage or rate | No answer | Runs | Verdict |")
+    print("|---|---|--:|--:|--:|--:|---|")
+    for study in studies:
+        count = runs or study.runs
+        outcomes = defaultdict(list)
+        for result in replicate(
+            lambda random, s=study: _attempt(s, random), count, 0, study.design
+        ):
+            for quantity, outcome in result.items():
+                outcomes[quantity].append(outcome)
+        for quantity, results in outcomes.items():
+            judge = _judge_intervals if isinstance(results[0], Interval) else _judge_events
+            bias, hits, (low, high) = judge(results, study.awkward)
+            design = study.design + " (awkward)" * study.awkward
+            cells = [design, quantity, bias, *_rate_cells(hits, count, low, high)]
+            print("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |", flush=True)
+
+
+def _attempt(study, random):
+    try:
+        return study.run(random)
+    except InputError:
+        return {}
+
+
+def _judge_intervals(results, awkward):
+    answered = [r for r in results if not np.isnan([r.lower, r.upper]).any()]
+    errors = np.array([r.estimate - r.truth for r in answered if np.isfinite(r.estimate)])
+    bias = ""
+    if len(errors) > 1:
+        bias = f"{errors.mean():+.2g} ± {errors.std(ddof=1) / len(errors) ** 0.5:.1g}"
+    covered = [r.lower <= r.truth <= r.upper for r in answered]
+    return bias, covered, (0.92, 1) if awkward else (0.93, 0.97)
+
+
+def _judge_events(results, awkward):
+    happened = [bool(r.happened) for r in results if r.happened is not None]
+    return "", happened, (0, 0.08) if awkward else (0 if results[0].at_most else 0.03, 0.07)
+
+
+def _rate_cells(hits, count, low, high):
+    unanswered = f"{1 - len(hits) / count:.1%}"
+    if not hits:
+        return ["", unanswered, f"{count:,}", "declines"]
+    rate = np.mean(hits)
+    error = (rate * (1 - rate) / len(hits)) ** 0.5
+    verdict = "**low**" if rate < low else "**high**" if rate > high else "holds"
+    return [f"{rate:.1%} ± {100 * error:.1f}", unanswered, f"{count:,}", verdict]

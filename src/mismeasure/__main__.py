@@ -1,0 +1,3 @@
+from mismeasure.cli import main
+
+raise SystemExit(main())

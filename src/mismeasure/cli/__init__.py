@@ -1,0 +1,49 @@
+"""The command line: arguments in, a library call, a result out."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from mismeasure import __version__
+from mismeasure.data.errors import InputError
+
+COMMANDS = (
+    "edit",
+    "regress",
+    "prevalence",
+    "accuracy",
+    "counts",
+    "ordinal",
+    "discriminant",
+    "plan",
+    "compare",
+)
+BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    app = App(
+        name="mismeasure",
+        help="Statistics for data that is measured or classified wrongly.",
+        version=__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for order, name in enumerate(COMMANDS):
+        app.command(f"mismeasure.cli.{name}:{name}", name=name, sort_key=order)
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except (InputError, CycloptsError) as error:
+        message = "".join(c if c.isprintable() else " " for c in str(error))
+        print(f"mismeasure: {message}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as head, has left. Python would complain again as it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    return 0

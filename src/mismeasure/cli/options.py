@@ -1,0 +1,128 @@
+"""The options that commands share: how to read the file, and what to write."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from mismeasure.data.errors import InputError, quoted
+from mismeasure.data.output import check_table_format, check_target, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mismeasure.data.dataset import Dataset
+    from mismeasure.display.presented import Presented
+
+DataFile = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+
+
+def split(values: Iterable[str]) -> list[str]:
+    """Names given as 'a,b', or by repeating an option."""
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+@Parameter(name="*", group="Reading the file")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where 1.234 could mean either."""
+    delimiter: str | None = None
+    """The separator between cells; detected if not given."""
+    encoding: str | None = None
+    """The text encoding, if not UTF-8, UTF-16 or Windows-1252."""
+    missing: Annotated[
+        tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)
+    ] = ()
+    """A code that stands for a missing value, such as -99. Repeat for several."""
+
+    def open(self, path: Path, *columns: str | None, formula: str | None = None) -> "Dataset":
+        """Read the file once, for the formula and all the other columns that will be needed."""
+        from mismeasure.data.dataset import Dataset
+        from mismeasure.data.files import File
+        from mismeasure.data.formula import read_formula
+
+        file = File(path, **vars(self))
+        if formula is None:
+            return Dataset.open(file, columns)
+        return read_formula(formula, file, *columns)[1]
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    json: Annotated[bool, Parameter(show_default=False)] = False
+    """Print the result as JSON in place of the summary."""
+    plots: Path | None = None
+    """A folder to write every plot into, as PNG."""
+
+    def _files(self) -> list[Path | None]:
+        return []
+
+    def check(self, source: Path | None = None) -> None:
+        """Refuse what could not be written, before any long work."""
+        targets = [check_target(path, [source]).resolve() for path in self._files() if path]
+        if len(set(targets)) < len(targets):
+            raise InputError("Two outputs have the same path; give each a name of its own.")
+        if self.plots and self.plots.exists() and not self.plots.is_dir():
+            raise InputError(f"--plots needs a folder, but {quoted(self.plots, 200)} is a file.")
+
+    def emit(self, result: "Presented") -> None:
+        """Write the files asked for; then the result to stdout and its findings to stderr."""
+        from mismeasure.display.text import wrap
+
+        if self.plots:
+            try:
+                self.plots.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(f"Cannot make {quoted(self.plots)}: {error.strerror}.") from error
+            for kind in result.plot_kinds:
+                result.plot(kind, self.plots / f"{kind}.png")
+        if self.json:
+            print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        else:
+            print(replace(result.summary(), findings=()), flush=True)
+        for finding in result.findings:
+            print(wrap(str(finding), "Note: "), file=sys.stderr)
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class RowOutput(Output):
+    """For commands that have a result for each row."""
+
+    out: Path | None = None
+    """Write one line for each input row to this file."""
+    id: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
+    """A column that identifies rows, to carry into the output. Repeat for several."""
+
+    @property
+    def ids(self) -> list[str]:
+        return split(self.id)
+
+    def _files(self) -> list[Path | None]:
+        return [*super()._files(), self.out]
+
+    def check(self, source: Path | None = None) -> None:
+        super().check(source)
+        if self.out:
+            check_table_format(self.out)
+
+    def write_rows(self, rows: Callable[[], "pd.DataFrame"], dataset: "Dataset") -> None:
+        """Write a frame indexed like the data, in any order, behind `row` and the identifiers."""
+        if self.out:
+            write_table(identified(rows(), dataset, self.ids), self.out, [dataset.source.path])
+
+
+def identified(table: "pd.DataFrame", dataset: "Dataset", ids: Sequence[str]) -> "pd.DataFrame":
+    import pandas as pd
+
+    front = pd.DataFrame(
+        {name: dataset.raw(name) for name in ids if name not in table}, dataset.index
+    )
+    front.insert(0, "row", dataset.index, allow_duplicates=True)
+    return pd.concat([front.loc[table.index], table], axis=1)
