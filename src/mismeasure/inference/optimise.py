@@ -95,12 +95,14 @@ def maximise(
     max_iterations: int = 200,
     max_step: Callable[[Floats], Floats | float] | None = None,
     watch: Callable[[Floats, Point], str | None] | None = None,
+    retract: Callable[[Floats, Floats], Floats] | None = None,
 ) -> Optimum:
     """Climb until gradient′ · information⁻¹ · gradient < `tolerance`.
 
     A parameter whose bounds are equal is fixed. `information` starts BFGS for an objective that
     gives none. `max_step(theta)` caps each coordinate's move. `watch` sees every accepted point
-    and can end the search by returning a status.
+    and can end the search by returning a status. If derivatives are taken in coordinates local
+    to theta, `retract(theta, theta + step)` gives the parameters that a step leads to.
     """
     lower = np.full(len(start), -np.inf) if lower is None else lower
     upper = np.full(len(start), np.inf) if upper is None else upper
@@ -126,7 +128,8 @@ def maximise(
         # Near the top, rounding in a long sum can exceed the gain that is left.
         noise = 1e-13 * (1 + abs(point.value))
         for candidate in _trials(theta, step, lower, upper):
-            trial = objective(candidate)
+            reached = retract(theta, candidate) if retract else candidate
+            trial = objective(reached)
             evaluations += 1
             wanted = point.value + ARMIJO * point.gradient @ (candidate - theta) - noise
             if trial is not None and _is_finite(trial) and trial.value >= wanted:
@@ -136,7 +139,7 @@ def maximise(
             break
         if trial.information is None and isinstance(curvature, np.ndarray):
             curvature = _bfgs(curvature, candidate - theta, point.gradient - trial.gradient)
-        theta, point = candidate, trial
+        theta, point = reached, trial
         path.append(point.value)
     record = Convergence(status, len(path) - 1, evaluations, max(gain, 0) ** 0.5, tuple(path))
     return Optimum(theta, point, free, record, curvature)
