@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from mismeasure.data.errors import InputError as InputError
     from mismeasure.data.files import File as File
     from mismeasure.data.misclassified import Misclassified as Misclassified
+    from mismeasure.loading import load as load
     from mismeasure.methods.comparisons import comparisons as comparisons
     from mismeasure.methods.discriminant import Stepwise as Stepwise
     from mismeasure.methods.discriminant import bayes_error as bayes_error
@@ -28,6 +29,7 @@ _HOMES = {
     "InputError": "data.errors",
     "File": "data.files",
     "Misclassified": "data.misclassified",
+    "load": "loading",
     "comparisons": "methods.comparisons",
     "Stepwise": "methods.discriminant",
     "bayes_error": "methods.discriminant",

@@ -19,8 +19,9 @@ COMMANDS = (
     "discriminant",
     "plan",
     "compare",
+    "predict",
 )
-BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+OUT_OF_MEMORY, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -40,6 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = "".join(c if c.isprintable() else " " for c in str(error))
         print(f"mismeasure: {message}", file=sys.stderr)
         return BAD_INPUT
+    except MemoryError:
+        print("mismeasure: This job needs more memory than is free.", file=sys.stderr)
+        return OUT_OF_MEMORY
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:
