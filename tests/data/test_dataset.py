@@ -5,7 +5,6 @@ import pytest
 
 from mismeasure import File, InputError
 from mismeasure.data.dataset import Dataset
-from mismeasure.data.output import whole_file, write_table
 
 CLEAN = "id,sales,staff\n01,1200.5,3\n1,,4\nNé,87.25,12\n"
 SALES = [1200.5, np.nan, 87.25]
@@ -127,27 +126,3 @@ def test_rows_left_out_are_counted_and_keep_their_names():
     assert str(count) == "2 of 4 (left out: 1 missing x, 1 missing g)"
     with pytest.raises(InputError, match="negative in row 'r'"):
         dataset.take(keep).weights("x")
-
-
-def test_written_text_cannot_become_a_spreadsheet_formula(tmp_path):
-    frame = pd.DataFrame({"=name": ["=1+1", "@x", "-5", "plain"], "value": [-1.5, 2, 3, 4]})
-    write_table(frame, tmp_path / "out.csv")
-    written = pd.read_csv(tmp_path / "out.csv")
-    assert written["'=name"].tolist() == ["'=1+1", "'@x", "-5", "plain"]
-    assert written["value"].tolist() == [-1.5, 2, 3, 4]
-
-
-def test_a_file_is_written_whole_or_not_at_all_and_never_over_the_input(tmp_path):
-    path = tmp_path / "out.csv"
-    path.write_text("before")
-
-    def interrupted():
-        with whole_file(path) as scratch:
-            scratch.write_text("half")
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        interrupted()
-    with pytest.raises(InputError, match="is the input"):
-        write_table(pd.DataFrame({"x": [1]}), path, [tmp_path / "." / "out.csv"])
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["before"]

@@ -5,17 +5,18 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from mismeasure.data.errors import InputError, quoted
-from mismeasure.data.output import check_table_format, check_target, write_table
+from mismeasure.data.output import check_target
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from mismeasure.data.dataset import Dataset
+    from mismeasure.data.findings import Finding
     from mismeasure.display.presented import Presented
 
 DataFile = Annotated[Path, Parameter(allow_leading_hyphen=True)]
@@ -39,6 +40,8 @@ class Reading:
         tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)
     ] = ()
     """A code that stands for a missing value, such as -99. Repeat for several."""
+    sheet: str | None = None
+    """The sheet of a workbook, by name or number, or the data frame of an RData file."""
 
     def open(self, path: Path, *columns: str | None, formula: str | None = None) -> "Dataset":
         """Read the file once, for the formula and all the other columns that will be needed."""
@@ -57,15 +60,17 @@ class Reading:
 class Output:
     json: Annotated[bool, Parameter(show_default=False)] = False
     """Print the result as JSON in place of the summary."""
+    report: Path | None = None
+    """Write a self-contained HTML page with the answer, tables and plots."""
     plots: Path | None = None
     """A folder to write every plot into, as PNG."""
 
     def _files(self) -> list[Path | None]:
-        return []
+        return [self.report]
 
-    def check(self, source: Path | None = None) -> None:
+    def check(self, *inputs: Path | None) -> None:
         """Refuse what could not be written, before any long work."""
-        targets = [check_target(path, [source]).resolve() for path in self._files() if path]
+        targets = [check_target(path, inputs).resolve() for path in self._files() if path]
         if len(set(targets)) < len(targets):
             raise InputError("Two outputs have the same path; give each a name of its own.")
         if self.plots and self.plots.exists() and not self.plots.is_dir():
@@ -73,8 +78,8 @@ class Output:
 
     def emit(self, result: "Presented") -> None:
         """Write the files asked for; then the result to stdout and its findings to stderr."""
-        from mismeasure.display.text import wrap
-
+        if self.report:
+            result.report(self.report)
         if self.plots:
             try:
                 self.plots.mkdir(parents=True, exist_ok=True)
@@ -86,17 +91,34 @@ class Output:
             print(json.dumps(result.to_dict(), indent=2, allow_nan=False))
         else:
             print(replace(result.summary(), findings=()), flush=True)
-        for finding in result.findings:
-            print(wrap(str(finding), "Note: "), file=sys.stderr)
+        show_findings(result.findings)
 
 
 @Parameter(name="*", group="Output")
 @dataclass(frozen=True, kw_only=True)
-class RowOutput(Output):
+class FitOutput(Output):
+    """For commands that fit a model."""
+
+    save: Path | None = None
+    """Save the fit as JSON, for `mismeasure predict` and `mm.load`."""
+
+    def _files(self) -> list[Path | None]:
+        return [*super()._files(), self.save]
+
+    def emit(self, result: "Presented", saved: "Presented | None" = None) -> None:
+        """`saved` is the fit, if `result` is something made from it."""
+        if self.save:
+            (result if saved is None else saved).save(self.save)
+        super().emit(result)
+
+
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class RowOutput(FitOutput):
     """For commands that have a result for each row."""
 
     out: Path | None = None
-    """Write one line for each input row to this file."""
+    """Write one line for each input row to this .csv, .tsv, .xlsx or .parquet file."""
     id: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
     """A column that identifies rows, to carry into the output. Repeat for several."""
 
@@ -107,22 +129,36 @@ class RowOutput(Output):
     def _files(self) -> list[Path | None]:
         return [*super()._files(), self.out]
 
-    def check(self, source: Path | None = None) -> None:
-        super().check(source)
+    def check(self, *inputs: Path | None) -> None:
+        from mismeasure.data.tables import check_table_format
+
+        super().check(*inputs)
         if self.out:
             check_table_format(self.out)
 
     def write_rows(self, rows: Callable[[], "pd.DataFrame"], dataset: "Dataset") -> None:
         """Write a frame indexed like the data, in any order, behind `row` and the identifiers."""
+        from mismeasure.data.tables import write_table
+
         if self.out:
             write_table(identified(rows(), dataset, self.ids), self.out, [dataset.source.path])
 
 
+def show_findings(findings: Iterable["Finding"]) -> None:
+    from mismeasure.display.text import wrap
+
+    for finding in findings:
+        print(wrap(str(finding), "Note: "), file=sys.stderr)
+
+
 def identified(table: "pd.DataFrame", dataset: "Dataset", ids: Sequence[str]) -> "pd.DataFrame":
+    """The table behind the row's label and its identifiers. A name that is taken gains a _."""
     import pandas as pd
 
-    front = pd.DataFrame(
-        {name: dataset.raw(name) for name in ids if name not in table}, dataset.index
-    )
-    front.insert(0, "row", dataset.index, allow_duplicates=True)
-    return pd.concat([front.loc[table.index], table], axis=1)
+    front: dict[str, Any] = {}
+    carried = ((name, dataset.raw(name)) for name in dict.fromkeys(ids) if name not in table)
+    for name, values in [("row", dataset.index), *carried]:
+        while name in front or name in table:
+            name += "_"
+        front[name] = values
+    return pd.concat([pd.DataFrame(front, dataset.index).loc[table.index], table], axis=1)

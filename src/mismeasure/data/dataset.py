@@ -7,22 +7,19 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
-from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
+from numpy.typing import NDArray
 
-from mismeasure.data import numerals
-from mismeasure.data.arrays import Bools, Cells, Floats, Ints
-from mismeasure.data.columns import MISSING_NUMBER, NO_AND_YES, Binary, Groups, label_of
+from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.columns import NO_AND_YES, Binary, Groups, label_of
+from mismeasure.data.conversion import Converter, is_near_total
 from mismeasure.data.errors import InputError, listing, quoted
 from mismeasure.data.files import File, open_file
-from mismeasure.data.findings import Finding, RowCount
+from mismeasure.data.findings import RowCount
 from mismeasure.data.sources import NarwhalsSource, PandasSource, Source
 
 # A pandas or polars frame, a mapping of columns, a path, a File or a Dataset.
 Data: TypeAlias = Any
 Scalar = TypeVar("Scalar", bound=np.generic)
-
-SAMPLED_CELLS = 2_000
 
 
 class Dataset:
@@ -32,12 +29,11 @@ class Dataset:
         self.source = source
         self.header = source.header
         self.index = source.index
-        self.findings: list[Finding] = []
+        self.findings = source.findings
         self._rows: Ints | None = None
-        self._replaced: dict[int, pd.Series[Any]] = {}
-        self._numbers: dict[int, Floats] = {}  # over all the source's rows
+        self._converter = Converter(source)
+        self._replaced: dict[int, Floats] = {}  # over all the source's rows
         self._groups: dict[int, Groups] = {}
-        self._wanted: list[str] = []
 
     @classmethod
     def open(cls, data: Data, names: Iterable[str | None] = (), everything: bool = False) -> Self:
@@ -48,7 +44,7 @@ class Dataset:
             dataset.header.position(name)
         if not len(dataset):
             raise InputError("The data has no rows.")
-        dataset._wanted += wanted
+        dataset._converter.named += wanted
         return dataset
 
     def __len__(self) -> int:
@@ -70,24 +66,17 @@ class Dataset:
         whole = np.full(len(self.source.index), np.nan)
         whole[slice(None) if self._rows is None else self._rows] = values
         changed = copy(self)
-        changed._replaced = self._replaced | {position: pd.Series(whole)}
-        changed._numbers = self._numbers | {position: whole}
+        changed._replaced = self._replaced | {position: whole}
         changed._groups = {at: groups for at, groups in self._groups.items() if at != position}
         return changed
 
     def rows(self, mask: Bools) -> str:
         """'rows 3 and 8', by index label as in per-row output. For findings."""
-        count = int(np.count_nonzero(mask))
-        labels = self.index[np.flatnonzero(mask)[:5]].tolist()
-        shown = (quoted(label) if isinstance(label, str) else label for label in labels)
-        return f"{'row' if count == 1 else 'rows'} {listing(shown, count)}"
+        return self.source.rows(self._positions(mask))
 
     def where(self, mask: Bools) -> str:
         """Like `rows`, but by line number if the data is a file to be mended. For errors."""
-        if self.source.lines is None:
-            return self.rows(mask)
-        lines = self._select(self.source.lines)[mask]
-        return f"{'line' if len(lines) == 1 else 'lines'} {listing(lines[:5], len(lines))}"
+        return self.source.where(self._positions(mask))
 
     def refuse(self, mask: Bools, problem: str, advice: str = "") -> None:
         """Raise an error that names the rows, if there are any."""
@@ -96,27 +85,20 @@ class Dataset:
 
     def raw(self, name: str) -> "pd.Series[Any]":
         """A column as it was stored, such as an identifier to carry into the output."""
-        series = self._stored(self.header.position(name))
+        position = self.header.position(name)
+        replaced = self._replaced.get(position)
+        series = self.source.column(position) if replaced is None else pd.Series(replaced)
         return (series if self._rows is None else series.iloc[self._rows]).set_axis(self.index)
 
     def is_numeric(self, name: str) -> bool:
         """Whether a column is meant as numbers, even if some cells are not."""
         position = self.header.position(name)
-        series = self._stored(position)
-        if position in self._numbers or is_numeric_dtype(series.dtype):
-            return not isinstance(series.dtype, pd.CategoricalDtype)
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            return False
-        cells = series.iloc[:: 1 + len(series) // SAMPLED_CELLS].dropna().tolist()
-        present = [cell for cell in map(label_of, cells) if cell not in self._missing_codes]
-        return 2 * sum(map(numerals.looks_numeric, present)) >= len(present)
+        return position in self._replaced or self._converter.is_numeric(position)
 
     def numbers(self, name: str) -> Floats:
         """Finite numbers, and NaN where a cell is empty. The array is read-only."""
-        position = self.header.position(name)
-        if position not in self._numbers:
-            self._numbers[position] = self._whole()._convert(name, self._stored(position))
-        return self._select(self._numbers[position])
+        replaced = self._replaced.get(self.header.position(name))
+        return self._select(self._converter.numbers(name) if replaced is None else replaced)
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Numeric columns side by side, (rows, columns). Quick for very wide frames too."""
@@ -125,7 +107,8 @@ class Dataset:
         if plain and all(dtype.kind in "fiub" for dtype in set(frame.dtypes)):
             values = frame.to_numpy(np.float64, na_value=np.nan)
             totals = values[:-1].sum(axis=0)
-            for at in np.flatnonzero(~np.isfinite(totals + values[-1]) | _near(values[-1], totals)):
+            suspect = ~np.isfinite(totals + values[-1]) | is_near_total(values[-1], totals)
+            for at in np.flatnonzero(suspect):
                 self.numbers(names[int(at)])
             return self._select(values)
         return np.column_stack([self.numbers(name) for name in names])
@@ -202,11 +185,10 @@ class Dataset:
         return Binary(np.array([*is_event, np.nan])[groups.codes], labels)
 
     def missing(self, name: str) -> Bools:
-        series = self._stored(self.header.position(name))
-        if is_numeric_dtype(series.dtype) or self.header.position(name) in self._numbers:
+        if self.header.position(name) in self._replaced:
             return np.isnan(self.numbers(name))
         if self.is_numeric(name):
-            return self._select(self._empty_cells(series))
+            return self._select(self._converter.missing(name))
         return self.groups(name).codes < 0
 
     def complete(
@@ -224,18 +206,11 @@ class Dataset:
             raise InputError(f"No row can be used: {RowCount(len(self), left_out)}.")
         return keep, RowCount(len(self), left_out)
 
-    def _stored(self, position: int) -> "pd.Series[Any]":
-        if position in self._replaced:
-            return self._replaced[position]
-        return self.source.column(position)
+    def _positions(self, mask: Bools) -> Ints:
+        return np.flatnonzero(mask) if self._rows is None else self._rows[mask]
 
     def _select(self, whole: NDArray[Scalar]) -> NDArray[Scalar]:
         return whole if self._rows is None else whole[self._rows]
-
-    def _whole(self) -> Self:
-        whole = copy(self)
-        whole._rows, whole.index = None, self.source.index
-        return whole
 
     def _values(self, name: str) -> Groups:
         """Groups in which "1.0" and "1" agree, for columns of grades and labels."""
@@ -243,92 +218,13 @@ class Dataset:
             return Groups.of(pd.Series(self.numbers(name)))
         return Groups.of(self.raw(name), self.source.missing)
 
-    @property
-    def _missing_codes(self) -> frozenset[str]:
-        return MISSING_NUMBER.union(self.source.missing)
-
-    def _empty_cells(self, series: "pd.Series[Any]") -> Bools:
-        return (series.isna() | series.isin(self._missing_codes)).to_numpy()
-
-    def _convert(self, name: str, series: "pd.Series[Any]") -> Floats:
-        if is_numeric_dtype(series.dtype) and not is_complex_dtype(series.dtype):
-            values = series.to_numpy(np.float64, na_value=np.nan)
-        else:
-            values = self._parse(name, series)
-        if self.source.missing:
-            codes, _ = numerals.to_numbers(np.array(self.source.missing, object), ".")
-            values = np.where(np.isin(values, codes), np.nan, values)
-        self.refuse(np.isinf(values), f"{quoted(name)} is infinite")
-        if _ends_in_total(values):
-            raise InputError(
-                f"The last row ({self.where(np.arange(len(self)) == len(self) - 1)}) holds the "
-                f"sum of {quoted(name)} over the others; delete it, or move it up if it is data."
-            )
-        values = values.view()
-        values.flags.writeable = False
-        return values
-
-    def _parse(self, name: str, series: "pd.Series[Any]") -> Floats:
-        cells = series.to_numpy(object)
-        values = np.full(len(cells), np.nan)
-        written = ~self._empty_cells(series)
-        if infer_dtype(cells[written]) != "string":
-            typed = written & np.array(
-                [isinstance(cell, int | float | np.number) for cell in cells]
-            )
-            values[typed] = cells[typed]
-            written &= ~typed
-            cells = np.array(list(map(str, cells)), object)
-        text = cells[written]
-        mark = self.source.decimal or self._decimal_mark(name, text)
-        stray = np.zeros(len(cells), bool)
-        values[written], stray[written] = numerals.to_numbers(text, mark)
-        stray[stray] = [cell.strip() not in self._missing_codes for cell in cells[stray]]
-        if stray.any():
-            cell = cells[stray][0]
-            advice = "mend or empty it, or declare it with --missing"
-            if numerals.readings(cell.strip()):
-                advice = f"the decimal mark is {quoted(mark)} elsewhere (see --decimal)"
-            self.refuse(
-                stray, f"{quoted(name)} holds text such as {quoted(cell)}, not a number,", advice
-            )
-        return values
-
-    def _decimal_mark(self, name: str, cells: Cells) -> str:
-        """The mark that this column shows, or else another; never a silent guess."""
-        if mark := numerals.evident_mark(cells):
-            return mark
-        doubtful = [cell for cell in numerals.marked(cells) if numerals.readings(cell)]
-        if not doubtful:
-            return "."
-        others = (self._stored(self.header.position(other)) for other in self._wanted)
-        if mark := next(filter(None, (numerals.evident_mark(o.to_numpy()) for o in others)), None):
-            return mark
-        # A fixed three decimals is a common format, but it leaves no whole number in the column.
-        usual = self.source.usual_decimal
-        if usual and len(doubtful) == len(cells) and usual in doubtful[0]:
-            self._note(
-                "decimal_mark",
-                f"The point in {quoted(name)} was read as a decimal point. If it marks "
-                "thousands, give --decimal ',' (decimal= in mm.File).",
-            )
-            return usual
-        raise InputError(
-            f"In {quoted(name)}, {quoted(doubtful[0])} could have a decimal mark or a thousands "
-            "mark; give the decimal mark with --decimal (decimal= in mm.File)."
-        )
-
     def _note_case_variants(self, name: str, labels: Sequence[str]) -> None:
         if len(set(map(str.casefold, labels))) < len(labels):
-            self._note(
+            self.source.note(
                 "case_variants",
                 f"{quoted(name)} has values that differ only in letter case, and they count as "
                 "different groups. If they are the same, spell them alike.",
             )
-
-    def _note(self, code: str, message: str) -> None:
-        if (finding := Finding(code, message)) not in self.findings:
-            self.findings.append(finding)
 
 
 def _source_of(data: Data, wanted: Sequence[str], everything: bool) -> Source:
@@ -347,17 +243,3 @@ def _source_of(data: Data, wanted: Sequence[str], everything: bool) -> Source:
 def _no_and_yes(labels: Iterable[str]) -> tuple[str, str] | None:
     folded = {label.casefold() for label in labels}
     return next((pair for pair in NO_AND_YES if folded <= set(pair)), None)
-
-
-def _near(last: ArrayLike, total: ArrayLike) -> Any:
-    # The tolerance allows for a total that was rounded for display.
-    return np.abs(np.subtract(last, total)) <= 1e-4 * np.abs(total)
-
-
-def _ends_in_total(values: Floats) -> bool:
-    last, others = abs(values[-1]), values[:-1]
-    # Nearly every column fails the first test, which spares a pass over it.
-    if not last > 0 or (np.abs(others[:100]) >= last).any():
-        return False
-    terms = np.count_nonzero(np.nan_to_num(others))
-    return bool(terms >= 5 and _near(values[-1], np.nansum(others)))

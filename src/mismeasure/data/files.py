@@ -1,28 +1,26 @@
 """Opening a user's file as a source of columns."""
 
-import csv
-import io
-from collections.abc import Collection, Iterator
+import gzip
+import sys
+import zlib
+from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 
+from mismeasure.data.delimited import open_delimited
 from mismeasure.data.errors import InputError, check_choice, quoted
-from mismeasure.data.grid import HEADER_SEARCH_ROWS, Grid
-from mismeasure.data.names import fold
+from mismeasure.data.formats import READERS
+from mismeasure.data.output import STANDARD_INPUT
 from mismeasure.data.sources import Source
-
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-DELIMITERS = [",", ";", "\t", "|", " "]
-SNIFFED_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
 class File:
     """A path, with what the file cannot say for itself. Pass it wherever data is wanted.
 
-    `missing` lists extra codes for a missing value, such as "-99".
+    `missing` lists extra codes for a missing value, such as "-99". `sheet` names a sheet of a
+    workbook or a data frame of an RData file.
     """
 
     path: str | PathLike[str]
@@ -31,65 +29,39 @@ class File:
     delimiter: str | None = None
     encoding: str | None = None
     missing: Collection[str | float] = ()
+    sheet: str | int | None = None
+
+    @property
+    def location(self) -> Path:
+        """The path, in a form that holds wherever the working directory goes."""
+        path = Path(self.path)
+        return path if path == STANDARD_INPUT else path.expanduser().absolute()
 
 
 def open_file(file: File, wanted: Collection[str], everything: bool) -> Source:
     if file.decimal is not None:
         check_choice("decimal", file.decimal, [".", ","])
-    path = Path(file.path).expanduser()
+    path = file.location
+    reader = READERS.get(".parquet" if path.is_dir() else path.suffix.lower())
+    if file.sheet is not None and not (reader and reader.has_sheets):
+        raise InputError(f"{quoted(file.path, 200)} has no sheets; leave out --sheet (sheet=).")
     try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {quoted(path, 200)}: {error.strerror}.") from error
-    source = _open_delimited(content, file, wanted, everything)
-    source.path, source.decimal = path, file.decimal
+        if reader:
+            path.stat()
+            source = reader.open(file, wanted, everything)
+        else:
+            source = open_delimited(_content(path), file, wanted, everything)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {quoted(file.path, 200)}: {reason}.") from error
+    source.file, source.path, source.decimal = file, path, file.decimal
     codes = [file.missing] if isinstance(file.missing, str | int | float) else file.missing
     source.missing = tuple(map(str, codes))
     return source
 
 
-def _open_delimited(content: bytes, file: File, wanted: Collection[str], everything: bool) -> Grid:
-    encoding = _find_encoding(content, file.encoding)
-
-    def lines() -> io.TextIOWrapper:
-        return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-
-    delimiter = {"\\t": "\t", "tab": "\t"}.get(file.delimiter or "", file.delimiter)
-    delimiter = delimiter or _find_delimiter(list(islice(lines(), HEADER_SEARCH_ROWS)), wanted)
-    if len(delimiter) != 1 or delimiter in '"\r\n':
-        raise InputError(f"The delimiter must be one character, not {quoted(delimiter)}.")
-
-    def rows() -> Iterator[list[str]]:
-        reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            yield from reader
-        except csv.Error as error:
-            raise InputError(
-                f"Line {reader.line_num} cannot be read ({error}); look for a stray quotation "
-                "mark on or above it."
-            ) from error
-
-    grid = Grid(rows, wanted, everything)
-    grid.usual_decimal = "." if delimiter == "," else None
-    return grid
-
-
-def _find_encoding(content: bytes, given: str | None) -> str:
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(content, cp_isolation=[given] if given else ENCODINGS, threshold=1).best()
-    if match is None:
-        expected = given or "UTF-8, UTF-16 or Windows-1252"
-        raise InputError(f"The file is not text in {expected}; name its encoding with --encoding.")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
-
-
-def _find_delimiter(lines: list[str], wanted: Collection[str]) -> str:
-    from clevercsv import Detector
-
-    # A title says nothing about the table's delimiter, so start where the names appear.
-    found = [sum(fold(name) in line for name in wanted) for line in map(fold, lines)]
-    start = found.index(max(found)) if found else 0
-    sample = "".join(lines[start:])[:SNIFFED_CHARACTERS]
-    dialect = Detector().detect(sample.rpartition("\n")[0] or sample, delimiters=DELIMITERS)
-    return dialect.delimiter if dialect and dialect.delimiter else ","
+def _content(path: Path) -> bytes:
+    if path == STANDARD_INPUT:
+        return sys.stdin.buffer.read()
+    content = path.read_bytes()
+    return gzip.decompress(content) if path.suffix.lower() == ".gz" else content

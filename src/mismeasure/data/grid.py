@@ -1,6 +1,6 @@
 """Rows of cells as a spreadsheet holds them: perhaps a title, then a header, then the records."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import Any
@@ -45,10 +45,12 @@ class Grid(Source):
         empty, ragged = [], {}
         line = start
         for line, row in enumerate(islice(self._rows(), start, None), start + 1):
-            if not (row and _is_filled(row[0])) and not any(map(_is_filled, row)):
+            if len(row) == width and row[0]:  # nearly every row, so the test is kept short
+                cells += pick(row)
+            elif not any(map(_is_filled, row)):
                 empty.append(line - start - 1)
-            elif len(row) == width or (len(row) > width and not any(map(_is_filled, row[width:]))):
-                cells.extend(pick(row))
+            elif len(row) >= width and not any(map(_is_filled, row[width:])):
+                cells += pick(row)
             else:
                 ragged[line] = row
         if ragged:
@@ -66,13 +68,18 @@ def _is_filled(cell: Any) -> bool:
     return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
+def names_found(rows: Iterable[Row], wanted: Collection[str]) -> list[int]:
+    """How many of the wanted names each row holds."""
+    names = set(map(fold, wanted))
+    return [len(names.intersection(map(fold, row))) for row in rows]
+
+
 def _find_header(rows: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
     """The first row that holds the wanted names. Failing that the likeliest, to suggest from."""
     filled = {line: row for line, row in enumerate(rows, 1) if any(map(_is_filled, row))}
     if not filled:
         raise InputError("The file is empty.")
-    names = set(map(fold, wanted))
-    found = {line: len(names.intersection(map(fold, row))) for line, row in filled.items()}
+    found = dict(zip(filled, names_found(filled.values(), wanted), strict=True))
     line = max(found, key=found.__getitem__)
     if not found[line]:
         widths = {line: sum(map(_is_filled, row)) for line, row in filled.items()}

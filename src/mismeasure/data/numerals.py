@@ -7,6 +7,7 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Cells, Floats
 
+_BLOCK = 1_000
 _SPACES_AND_APOSTROPHES = " \u00a0\u202f\u2009'’"
 _THOUSANDS = {".": "," + _SPACES_AND_APOSTROPHES, ",": "." + _SPACES_AND_APOSTROPHES}
 _NUMBER = {
@@ -29,9 +30,11 @@ def looks_numeric(cell: str) -> bool:
 
 def marked(cells: Cells) -> Iterable[str]:
     """The cells that hold a point or a comma."""
-    return (
-        cell.strip() for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)
-    )
+    for start in range(0, len(cells), _BLOCK):
+        block = cells[start : start + _BLOCK].tolist()
+        # One search of the block spares a column of whole numbers a test of every cell.
+        if "." in (text := "".join(map(str, block))) or "," in text:
+            yield from (c.strip() for c in block if isinstance(c, str) and ("." in c or "," in c))
 
 
 def readings(cell: str) -> list[str]:
@@ -46,7 +49,7 @@ def evident_mark(cells: Cells) -> str | None:
 
 def to_numbers(cells: Cells, mark: str) -> tuple[Floats, Bools]:
     """The values of non-empty text cells, and which cells are not numbers."""
-    text = "\0".join(cells)
+    text = "\0".join(cells.tolist())
     # Without thousands marks Python's own parser applies, and is ten times faster.
     if _THOUSANDS[mark][0] not in text and "_" not in text:
         plain = cells if mark == "." else np.array(text.replace(",", ".").split("\0"), object)

@@ -1,44 +1,49 @@
-"""Writing files: whole or not at all, never over the input, and with text kept as text."""
+"""Writing files: whole or not at all, and never over the input."""
 
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from os import PathLike
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 from uuid import uuid4
 
-from mismeasure.data.errors import InputError, check_choice, quoted
+from mismeasure.data.errors import InputError, quoted
 
-if TYPE_CHECKING:
-    import pandas as pd
+AnyPath: TypeAlias = str | os.PathLike[str]
 
-AnyPath: TypeAlias = str | PathLike[str]
-
-DELIMITER_OF = {".csv": ",", ".txt": "\t", ".tsv": "\t"}
-TABLE_FORMATS = list(DELIMITER_OF)
-# A spreadsheet runs a cell that starts with one of these as a formula, unless it is a number.
-_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])(?![-+]?\d+\.?\d*$)"
+STANDARD_INPUT = Path("-")
 
 
 def check_target(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> Path:
     """Refuse a path that cannot be written, or that is one of the inputs."""
     target = Path(path).expanduser()
-    if target.is_dir():
-        raise InputError(f"Cannot write {quoted(target, 200)}: it is a folder.")
-    if not target.parent.is_dir():
-        raise InputError(f"Cannot write {quoted(target, 200)}: its folder does not exist.")
-    for source in filter(None, inputs):
-        if target.exists() and Path(source).exists() and target.samefile(source):
-            raise InputError(f"{quoted(target, 200)} is the input; choose another name to write.")
+    try:
+        if target.is_dir():
+            raise InputError(f"Cannot write {quoted(target, 200)}: it is a folder.")
+        if target.exists() and not target.is_file():
+            raise InputError(f"Cannot write {quoted(target, 200)}: it is not a regular file.")
+        if not target.parent.is_dir():
+            raise InputError(f"Cannot write {quoted(target, 200)}: its folder does not exist.")
+    except OSError as error:
+        raise InputError(f"Cannot write {quoted(target, 200)}: {error.strerror}.") from error
+    if any(_is_input(target, Path(source)) for source in filter(None, inputs)):
+        raise InputError(f"{quoted(target, 200)} is the input; choose another name to write.")
     return target
+
+
+def _is_input(target: Path, source: Path) -> bool:
+    """Under any name: through a link, as redirected standard input, or in an input folder."""
+    with suppress(OSError):
+        status = os.fstat(0) if source == STANDARD_INPUT else source.expanduser().stat()
+        places = [target, *target.resolve().parents]
+        return any(place.exists() and os.path.samestat(place.stat(), status) for place in places)
+    return False
 
 
 @contextmanager
 def whole_file(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> Iterator[Path]:
     """A scratch path to write, which takes the place of `path` only if all goes well."""
     target = check_target(path, inputs).resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"Cannot write {quoted(path, 200)}: it is not a regular file.")
     scratch = target.with_name(f".{uuid4().hex}{target.suffix}")
     try:
         # Confidential output must not become readable by more people than the file it replaces.
@@ -46,30 +51,6 @@ def whole_file(path: AnyPath, inputs: Iterable[AnyPath | None] = ()) -> Iterator
         yield scratch
         scratch.replace(target)
     except OSError as error:
-        raise InputError(f"Cannot write {quoted(path, 200)}: {error.strerror}.") from error
+        raise InputError(f"Cannot write {quoted(path, 200)}: {error.strerror or error}.") from error
     finally:
         scratch.unlink(missing_ok=True)
-
-
-def check_table_format(path: AnyPath) -> str:
-    suffix = Path(path).suffix.lower()
-    check_choice(f"The ending of {quoted(path, 200)}", suffix, TABLE_FORMATS)
-    return suffix
-
-
-def write_table(
-    frame: "pd.DataFrame", path: AnyPath, inputs: Iterable[AnyPath | None] = ()
-) -> None:
-    """Write a frame, without its index, in the format that the path's ending names."""
-    delimiter = DELIMITER_OF[check_table_format(path)]
-    safe = frame.apply(
-        lambda column: (
-            column
-            if column.dtype.kind in "fiub"
-            else column.astype("string[python]").str.replace(_FORMULA, "'", regex=True)
-        )
-    )
-    safe.columns = frame.columns.astype("string[python]").str.replace(_FORMULA, "'", regex=True)
-    with whole_file(path, inputs) as scratch:
-        # The byte-order mark makes Excel read the file as UTF-8.
-        safe.to_csv(scratch, sep=delimiter, index=False, encoding="utf-8-sig")

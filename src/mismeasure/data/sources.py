@@ -1,15 +1,21 @@
 """Where columns come from: the interface, and data frames."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from mismeasure.data.arrays import Ints
-from mismeasure.data.errors import InputError
+from mismeasure.data import numerals
+from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.errors import InputError, listing, quoted
+from mismeasure.data.findings import Finding
 from mismeasure.data.names import Header
+
+if TYPE_CHECKING:
+    from mismeasure.data.files import File
 
 
 class Source:
@@ -17,14 +23,45 @@ class Source:
 
     header: Header
     index: "pd.Index[Any]"
+    file: "File | None" = None
     path: Path | None = None
     lines: Ints | None = None  # each row's number in its file, for messages
     decimal: str | None = None  # the decimal mark, if the user gave it
     usual_decimal: str | None = "."  # the mark that this kind of source nearly always has
     missing: tuple[str, ...] = ()  # the user's own codes for a missing value
 
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Whatever has been assumed in reading it."""
+        return []
+
+    @property
+    def missing_numbers(self) -> Floats:
+        return numerals.to_numbers(np.array(self.missing, object), self.decimal or ".")[0]
+
+    def note(self, code: str, message: str) -> None:
+        if (finding := Finding(code, message)) not in self.findings:
+            self.findings.append(finding)
+
+    def rows(self, positions: Ints) -> str:
+        """'rows 3 and 8', by index label."""
+        labels = self.index[positions[:5]].tolist()
+        shown = (quoted(label) if isinstance(label, str) else label for label in labels)
+        return f"{'row' if len(positions) == 1 else 'rows'} {listing(shown, len(positions))}"
+
+    def where(self, positions: Ints) -> str:
+        """Like `rows`, but by line number if this is a file that the user can mend."""
+        if self.lines is None:
+            return self.rows(positions)
+        lines = listing(self.lines[positions[:5]], len(positions))
+        return f"{'line' if len(positions) == 1 else 'lines'} {lines}"
+
     def column(self, position: int) -> "pd.Series[Any]":
         raise NotImplementedError
+
+    def codes(self, position: int) -> "pd.Series[Any]":
+        """The column without any value labels."""
+        return self.column(position)
 
     def columns(self, positions: Sequence[int]) -> pd.DataFrame:
         return pd.DataFrame({at: self.column(at).array for at in positions}, copy=False)

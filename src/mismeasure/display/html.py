@@ -1,9 +1,9 @@
 """Summaries as HTML fragments, for a notebook or a report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 
-from mismeasure.display.blocks import Block, Facts, Notes, Table
+from mismeasure.display.blocks import Block, Column, Facts, Notes, Table
 
 
 def render(title: str, answer: str, blocks: Iterable[Block]) -> str:
@@ -26,17 +26,20 @@ def render_block(block: Block, heading: str = "h4") -> str:
             )
             body = f'<table class="facts">{"".join(rows)}</table>'
         case Table():
-            body = _table(block) + (f'<p class="note">{escape(block.note)}</p>' * bool(block.note))
+            body = table(block.columns()) + note(block.note)
     return f"<section><{heading}>{escape(block.title)}</{heading}>\n{body}</section>"
 
 
-def _table(table: Table) -> str:
-    columns = table.columns()
+def note(text: str) -> str:
+    return text and f'<p class="note">{escape(text)}</p>'
+
+
+def table(columns: Sequence[Column]) -> str:
     head = "".join(_cell("th", column.heading, column.is_numeric) for column in columns)
     cells = ([_cell("td", cell, column.is_numeric) for cell in column.cells] for column in columns)
     body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in zip(*cells, strict=True))
     return (
-        '<div style="overflow-x:auto">'
+        '<div class="scroll" style="overflow-x:auto">'
         f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table></div>"
     )
 

@@ -6,7 +6,7 @@ from math import isnan
 from typing import TYPE_CHECKING, Any
 
 from mismeasure.data.errors import InputError, check_choice
-from mismeasure.data.output import AnyPath
+from mismeasure.data.output import AnyPath, whole_file
 from mismeasure.display.blocks import Facts, Table
 from mismeasure.display.summary import Summary
 from mismeasure.inference.result import Fit, Result
@@ -25,8 +25,25 @@ class Presented(Result):
         """The plots that can be drawn with no further argument, the most useful first."""
         return {}
 
+    def _listing(self) -> Table | None:
+        """Rows for the report to list, the most important first. It cuts a long list short."""
+        return None
+
     def summary(self) -> Summary:
         return replace(self._summary(), findings=self.findings)
+
+    def to_latex(self) -> str:
+        """The summary as a fragment for a document that loads booktabs."""
+        return self.summary().to_latex()
+
+    def report(self, path: AnyPath) -> None:
+        """Write one self-contained HTML page: the answer, findings, tables, plots and the call."""
+        from mismeasure.display.report import render
+
+        with whole_file(path, [self.source]) as scratch:
+            plots = {kind: self.plot(kind) for kind in self.plot_kinds}
+            page = render(self.summary(), plots, self._listing(), self.call)
+            scratch.write_text(page, "utf-8", "replace")
 
     @property
     def plot_kinds(self) -> list[str]:

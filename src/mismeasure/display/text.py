@@ -1,6 +1,7 @@
 """Summaries as plain text, for a terminal."""
 
 from collections.abc import Iterable
+from math import inf
 from shutil import get_terminal_size
 from textwrap import fill
 
@@ -12,7 +13,7 @@ WIDEST = 100
 
 
 def render(title: str, answer: str, blocks: Iterable[Block]) -> str:
-    heading = f"{printable(title)}\n{'=' * min(cell_len(title), WIDEST)}"
+    heading = f"{printable(title)}\n{'=' * min(cell_len(title), _line_width())}"
     return "\n\n".join(filter(None, [heading, wrap(answer), *map(render_block, blocks)]))
 
 
@@ -24,8 +25,8 @@ def render_block(block: Block) -> str:
             width = max((cell_len(label) for label, _ in block.lines()), default=0)
             lines = [wrap(value, f"  {_pad(label, width)}  ") for label, value in block.lines()]
         case Table():
-            rows = zip(*map(_aligned, block.columns()), strict=True)
-            lines = [f"  {'  '.join(row)}".rstrip() for row in rows]
+            panels = _panels(list(map(_aligned, block.columns())))
+            lines = ["\n\n".join(map(_joined, panels))]
             lines += [wrap(block.note, "  ")] if block.note else []
     return "\n".join([printable(block.title), *lines])
 
@@ -33,12 +34,31 @@ def render_block(block: Block) -> str:
 def wrap(paragraph: str, lead: str = "") -> str:
     return fill(
         printable(paragraph),
-        max(min(get_terminal_size((WIDEST, 0)).columns, WIDEST), len(lead) + 30),
+        max(_line_width(), len(lead) + 20),
         initial_indent=lead,
         subsequent_indent=" " * len(lead),
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def _line_width() -> int:
+    return min(get_terminal_size((WIDEST, 0)).columns, WIDEST)
+
+
+def _panels(columns: list[list[str]]) -> list[list[list[str]]]:
+    """A table too wide for the terminal goes on below, with its first column again."""
+    room = get_terminal_size((0, 0)).columns or inf
+    panels = [columns[:2]]
+    for column in columns[2:]:
+        if sum(cell_len(cells[0]) + 2 for cells in [*panels[-1], column]) > room:
+            panels.append(columns[:1])
+        panels[-1].append(column)
+    return panels
+
+
+def _joined(columns: list[list[str]]) -> str:
+    return "\n".join(f"  {'  '.join(row)}".rstrip() for row in zip(*columns, strict=True))
 
 
 def _aligned(column: Column) -> list[str]:

@@ -2,9 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import wraps
-from os import PathLike
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -15,13 +14,23 @@ from scipy.special import ndtr
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError
-from mismeasure.data.files import File
 from mismeasure.data.findings import Finding, RowCount
+from mismeasure.data.output import AnyPath
+from mismeasure.inference.calls import input_path, written_call
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.inference.optimise import Convergence
+from mismeasure.inference.saving import write_fit
 
 # Marks a field that holds or names rows of the user's data. Its default stands in when saved.
 NOT_SAVED = {"saved": False}
+_MAKETABLES_COLUMNS = {
+    "estimate": "b",
+    "std_error": "se",
+    "statistic": "t",
+    "pvalue": "p",
+    "lower": "ci95l",
+    "upper": "ci95u",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,9 +44,29 @@ class Result:
         findings = [{"code": f.code, "message": str(f)} for f in self.findings]
         return dict(plain(self._content()), findings=findings)
 
+    def save(self, path: AnyPath) -> None:
+        """Write the fit as JSON for `mm.load`, without any rows of its data."""
+        if not self._is_savable():
+            raise InputError("Only a fitted model can be saved; use report or to_dict for this.")
+        write_fit(self, path, self.source)
+
+    @classmethod
+    def _is_savable(cls) -> bool:
+        return issubclass(cls, Fit) or hasattr(cls, "predict")
+
     def _content(self) -> dict[str, Any]:
         """What `to_dict` holds besides the findings; frames, arrays and dataclasses are fine."""
         return {}
+
+    def _inputs(self) -> list[str]:
+        """The columns that `predict` reads, by which the header of a file is found."""
+        return []
+
+    def _predictions(self, dataset: Dataset) -> pd.DataFrame:
+        """What `mismeasure predict` writes for each row."""
+        if not hasattr(self, "predict"):
+            raise InputError("This kind of fit makes no predictions for rows.")
+        return pd.DataFrame(self.predict(dataset))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -85,6 +114,27 @@ class Fit(Result):
         statistic = (table["estimate"] / table["std_error"]).where(is_tested)
         table = table.assign(statistic=statistic, pvalue=2 * ndtr(-np.abs(statistic)))
         return pd.concat([table, self.conf_int(level)], axis=1).rename_axis("term")
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        return self.tidy().rename(columns=_MAKETABLES_COLUMNS)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self._outcome()
+
+    def __maketables_stat__(self, key: str) -> float | None:
+        value = {"N": self.nobs, "ll": self.loglik, "aic": self.aic, "bic": self.bic}.get(key)
+        return None if value is None or np.isnan(value) else value
+
+    def _outcome(self) -> str:
+        """The name of what is modelled, to head a column of estimates."""
+        return "estimate"
+
+    def _is_consistent(self) -> bool:
+        """Whether the parts of a loaded fit agree."""
+        size = len(self.names)
+        return self.estimates.shape == (size,) and self.covariance.shape == (size, size)
 
     def _variances(self) -> Floats:
         return self.covariance.diagonal()
@@ -152,43 +202,8 @@ def recorded(function: Callable[Arguments, AnyResult]) -> Callable[Arguments, An
     @wraps(function)
     def record(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyResult:
         result = function(*args, **kwargs)
-        given = signature.bind(*args, **kwargs).arguments
-        source = _path_of(given.get("data"))
-        words = []
-        for name, value in given.items():
-            parameter = signature.parameters[name]
-            text = repr(source.name) if name == "data" and source else _literal(value, name)
-            if parameter.kind is parameter.VAR_KEYWORD:
-                words += [f"{key}={_literal(item, key)}" for key, item in value.items()]
-            elif parameter.default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY:
-                words.append(text)
-            elif text != _literal(parameter.default, name):
-                words.append(f"{name}={text}")
-        return replace(result, call=f"mm.{function.__name__}({', '.join(words)})", source=source)
+        bound = signature.bind(*args, **kwargs)
+        call = written_call(function.__name__, bound)
+        return replace(result, call=call, source=input_path(bound.arguments) or result.source)
 
     return record
-
-
-def _path_of(data: object) -> Path | None:
-    if isinstance(data, Dataset):
-        return data.source.path
-    data = data.path if isinstance(data, File) else data
-    return Path(data).expanduser().absolute() if isinstance(data, str | PathLike) else None
-
-
-def _literal(value: Any, name: str) -> str:
-    """A setting as code. Anything that could hold rows of data appears only by its name."""
-    if value is None or isinstance(value, str | int | float):
-        return repr(value.item() if isinstance(value, np.generic) else value)
-    if name != "data" and isinstance(value, list | tuple | dict) and len(repr(value)) <= 200:
-        return repr(value)
-    if is_dataclass(value) and not isinstance(value, Result):
-        settings = (
-            ("" if part.default is MISSING else f"{part.name}=") + text
-            for part in fields(value)
-            if part.init
-            and (text := _literal(getattr(value, part.name), part.name))
-            != ("" if part.default is MISSING else _literal(part.default, part.name))
-        )
-        return f"mm.{type(value).__name__}({', '.join(settings)})"
-    return name

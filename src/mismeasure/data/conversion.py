@@ -1,0 +1,161 @@
+"""Turning stored columns into numbers, without a silent guess."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
+
+from mismeasure.data import numerals
+from mismeasure.data.arrays import Bools, Cells, Floats
+from mismeasure.data.columns import MISSING_NUMBER, label_of
+from mismeasure.data.errors import InputError, quoted
+from mismeasure.data.sources import Source
+
+SAMPLED_CELLS = 2_000
+FOOTNOTE_ROWS = 10
+
+
+class Converter:
+    """Reads the numbers of a source, over all its rows and once for each column."""
+
+    def __init__(self, source: Source) -> None:
+        self.named: list[str] = []  # columns that may show which decimal mark the source uses
+        self._source = source
+        self._missing_codes = MISSING_NUMBER.union(source.missing)
+        self._converted: dict[int, Floats] = {}
+
+    def is_numeric(self, position: int) -> bool:
+        """Whether a column is meant as numbers, even if some cells are not."""
+        series = self._source.column(position)
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            return False
+        if position in self._converted or is_numeric_dtype(series.dtype):
+            return True
+        present = self._present(series.iloc[:: 1 + len(series) // SAMPLED_CELLS])
+        if not present:  # a sparse column, such as the true values of a few checked rows
+            present = self._present(series[~self._empty_cells(series)].iloc[:SAMPLED_CELLS])
+        return 2 * sum(map(numerals.looks_numeric, present)) >= len(present)
+
+    def numbers(self, name: str) -> Floats:
+        position = self._source.header.position(name)
+        if position not in self._converted:
+            self._converted[position] = self._convert(name, self._source.codes(position))
+        return self._converted[position]
+
+    def missing(self, name: str) -> Bools:
+        """The empty cells of a column that is meant as numbers, or as codes that look like them."""
+        position = self._source.header.position(name)
+        series = self._source.column(position)
+        if position in self._converted or is_numeric_dtype(series.dtype):
+            return np.isnan(self.numbers(name))
+        labels = np.array(list(map(str.strip, map(str, series.to_numpy(object)))), object)
+        absent = series.isna().to_numpy() | self._empty_cells(pd.Series(labels, dtype=object))
+        if self._source.missing:  # -99 may be written -99.0 or -99,0
+            for mark in ".,":
+                values, _ = numerals.to_numbers(labels, mark)
+                absent |= np.isin(values, self._source.missing_numbers)
+        return absent
+
+    def _present(self, series: "pd.Series[Any]") -> list[str]:
+        cells = map(label_of, series.dropna().tolist())
+        return [cell for cell in cells if cell not in self._missing_codes]
+
+    def _empty_cells(self, series: "pd.Series[Any]") -> Bools:
+        return (series.isna() | series.isin(self._missing_codes)).to_numpy()
+
+    def _convert(self, name: str, series: "pd.Series[Any]") -> Floats:
+        if is_numeric_dtype(series.dtype) and not is_complex_dtype(series.dtype):
+            values = series.to_numpy(np.float64, na_value=np.nan)
+        else:
+            values = self._parse(name, series)
+        if self._source.missing:
+            values = np.where(np.isin(values, self._source.missing_numbers), np.nan, values)
+        if (infinite := np.isinf(values)).any():
+            raise InputError(f"{quoted(name)} is infinite in {self._where(infinite)}.")
+        if (total := _total_row(values)) is not None:
+            raise InputError(
+                f"The last row ({self._source.where(np.array([total]))}) holds the sum of "
+                f"{quoted(name)} over the others; delete it, or move it up if it is data."
+            )
+        values = values.view()
+        values.flags.writeable = False
+        return values
+
+    def _parse(self, name: str, series: "pd.Series[Any]") -> Floats:
+        cells = series.to_numpy(object)
+        values = np.full(len(cells), np.nan)
+        written = ~self._empty_cells(series)
+        text = cells[written]
+        if infer_dtype(text) != "string":
+            typed = written & np.array([isinstance(c, int | float | np.number) for c in cells])
+            values[typed] = cells[typed]
+            written &= ~typed
+            text = np.array(list(map(str, cells[written])), object)
+        mark = self._source.decimal or self._decimal_mark(name, text)
+        stray = np.zeros(len(cells), bool)
+        values[written], stray[written] = numerals.to_numbers(text, mark)
+        stray[stray] = [str(cell).strip() not in self._missing_codes for cell in cells[stray]]
+        if stray.any():
+            cell = str(cells[stray.argmax()])
+            advice = "mend or empty it, or declare it with --missing (missing= in mm.File)"
+            if numerals.readings(cell.strip()):
+                advice = f"the decimal mark is {quoted(mark)} elsewhere (see --decimal)"
+            raise InputError(
+                f"{quoted(name)} holds text such as {quoted(cell)}, not a number, in "
+                f"{self._where(stray)}; {advice}."
+            )
+        return values
+
+    def _decimal_mark(self, name: str, cells: Cells) -> str:
+        """The mark that this column shows, or else another."""
+        if mark := numerals.evident_mark(cells):
+            return mark
+        doubtful = [cell for cell in numerals.marked(cells) if numerals.readings(cell)]
+        if not doubtful:
+            return "."
+        for other in self.named:
+            series = self._source.column(self._source.header.position(other))
+            if series.dtype.kind == "O" and (mark := numerals.evident_mark(series.to_numpy())):
+                # The other column may hold codes such as 47.11, so the guess is not kept quiet.
+                return self._assumed(name, mark, f", as in {quoted(other)}")
+        # A fixed three decimals is a common format, but it leaves no whole number in the column.
+        usual = self._source.usual_decimal
+        if usual and len(doubtful) == len(cells) and usual in doubtful[0]:
+            return self._assumed(name, usual)
+        raise InputError(
+            f"In {quoted(name)}, {quoted(doubtful[0])} could have a decimal mark or a thousands "
+            "mark; give the decimal mark with --decimal (decimal= in mm.File)."
+        )
+
+    def _assumed(self, name: str, mark: str, reason: str = "") -> str:
+        self._source.note(
+            "decimal_mark",
+            f"The decimal mark in {quoted(name)} was taken to be {quoted(mark)}{reason}. If that "
+            "is wrong, its numbers are off by a factor of 1,000: give --decimal (decimal= in "
+            "mm.File).",
+        )
+        return mark
+
+    def _where(self, mask: Bools) -> str:
+        return self._source.where(np.flatnonzero(mask))
+
+
+def is_near_total(last: ArrayLike, total: ArrayLike) -> Any:
+    # The tolerance allows for a total that was rounded for display.
+    return np.abs(np.subtract(last, total)) <= 1e-4 * np.abs(total)
+
+
+def _total_row(values: Floats) -> int | None:
+    """The position of a last number that is the sum of the others, even above some footnotes."""
+    filled = np.flatnonzero(~np.isnan(values[-FOOTNOTE_ROWS:]))
+    if not len(filled):
+        return None
+    at = max(len(values) - FOOTNOTE_ROWS, 0) + int(filled[-1])
+    last, others = values[at], values[:at]
+    # Nearly every column fails the first test, which spares a pass over it.
+    if last == 0 or (np.abs(others[:100]) >= abs(last)).any():
+        return None
+    terms = np.count_nonzero(np.nan_to_num(others))
+    return at if terms >= 5 and is_near_total(last, np.nansum(others)) else None
