@@ -33,6 +33,10 @@ class Misclassified:
         rates: A formula, such as "~ age", for the logits of the rates.
         instrument: A second report of the same thing, or an instrument for it.
         matrix: For grades, P(recorded | true), with the true categories as rows.
+        counts: For grades, such a table of counts from a validation study.
+        adjacent: For grades, errors are of one step only.
+        down: For grades, the chance of one step down: a known rate, or (errors, out of).
+        up: The chance of one step up, likewise.
     """
 
     column: str
@@ -47,9 +51,13 @@ class Misclassified:
     rates: str = "~ 1"
     instrument: str | None = None
     matrix: Any = None
+    counts: Any = None
+    adjacent: bool = False
+    down: Rate | None = None
+    up: Rate | None = None
 
     def __post_init__(self) -> None:
-        for name in (*RATE_NAMES, *_COMPLEMENTS):
+        for name in (*RATE_NAMES, *_COMPLEMENTS, "down", "up"):
             object.__setattr__(self, name, _checked_rate(name, getattr(self, name)))
         self._check_columns()
         self._check_rates()
@@ -66,6 +74,11 @@ class Misclassified:
     @property
     def rates_vary(self) -> bool:
         return bool(formula_columns(self.rates))
+
+    @property
+    def is_about_grades(self) -> bool:
+        given = (self.matrix, self.counts, self.down, self.up)
+        return self.adjacent or any(part is not None for part in given)
 
     @property
     def columns(self) -> list[str]:
@@ -99,8 +112,8 @@ class Misclassified:
             )
         if given and self.equal:
             raise InputError("equal ties two unknown rates; give it or the rates, not both.")
-        if (given or self.equal) and self.matrix is not None:
-            raise InputError("Give the matrix or the rates, not both.")
+        if (given or self.equal) and self.is_about_grades:
+            raise InputError("Give the errors of a two-valued label or those of grades, not both.")
         if self.rates_vary and (len(given) == 2 or any(isinstance(r, tuple) for r in given)):
             raise InputError(
                 "Rates that depend on covariates are estimated, so they go with at most one "

@@ -1,14 +1,15 @@
-"""Confidence intervals: Wald, Wilson and profile likelihood."""
+"""Confidence intervals: Wald, score, profile likelihood, and limits carried through a formula."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import check_fraction
-from mismeasure.inference.optimise import Objective, Optimum, maximise
+from mismeasure.inference.optimise import Objective, Optimum, maximise, newton_step
 
 PROFILE_STEPS = 12
 PROFILE_PRECISION = 1e-5
@@ -20,8 +21,12 @@ def critical_value(level: float) -> float:
     return float(ndtri(0.5 + level / 2))
 
 
-def wald_interval(estimate: ArrayLike, error: ArrayLike, level: float) -> tuple[Floats, Floats]:
-    margin = critical_value(level) * np.asarray(error)
+def wald_interval(
+    estimate: ArrayLike, error: ArrayLike, level: float, degrees: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """With `degrees` of freedom, Student's t takes the place of the normal."""
+    z = critical_value(level)
+    margin = (z if degrees is None else stdtrit(degrees, 0.5 + level / 2)) * np.asarray(error)
     return np.subtract(estimate, margin), np.add(estimate, margin)
 
 
@@ -31,6 +36,21 @@ def wilson_interval(count: ArrayLike, total: ArrayLike, level: float) -> tuple[F
     centre, margin = x + z * z / 2, z * np.sqrt(x * (n - x) / n + z * z / 4)
     lower, upper = (centre - margin) / (n + z * z), (centre + margin) / (n + z * z)
     return np.where(x == 0, 0.0, lower), np.where(x == n, 1.0, upper)
+
+
+def propagated_interval(
+    function: Callable[[Floats], Floats], inputs: Floats, lower: Floats, upper: Floats
+) -> tuple[Floats, Floats]:
+    """Limits for functions of independent estimates, from the limits of each.
+
+    Each input moves alone to its limits; the falls add in squares, and so do the rises. This keeps
+    the asymmetry of score limits (MOVER: Zou and Donner, 2008).
+    """
+    centre, alone = function(inputs), np.eye(len(inputs), dtype=bool)
+    moved = [[function(np.where(one, end, inputs)) for one in alone] for end in (lower, upper)]
+    changes = np.array(moved) - centre
+    fall, rise = changes.min(axis=0).clip(max=0), changes.max(axis=0).clip(min=0)
+    return centre - np.linalg.norm(fall, axis=0), centre + np.linalg.norm(rise, axis=0)
 
 
 def profile_limit(
@@ -48,14 +68,15 @@ def profile_limit(
     # The root of the drop is nearly linear, so that few evaluations are needed.
     def excess(value: float) -> float:
         if value not in known:
-            known[value] = min(max(drop(value), 0.0) ** 0.5, 10 * z) - z
+            gap = min(max(drop(value), 0.0) ** 0.5, 10 * z) - z
+            known[value] = gap if abs(gap) > PROFILE_PRECISION else 0.0
         return known[value]
 
     inside = estimate
     for doubling in range(PROFILE_STEPS):
         outside = estimate + 1.05 * z * step * 2**doubling
         outside = min(outside, bound) if step > 0 else max(outside, bound)
-        if excess(outside) > 0:
+        if excess(outside) >= 0:
             return float(brentq(excess, inside, outside, xtol=PROFILE_PRECISION * abs(step)))
         inside = outside
     return bound
@@ -76,26 +97,39 @@ def profile_interval(
     ceiling = np.full(len(optimum.theta), np.inf) if upper is None else upper
     is_profiled = np.arange(len(optimum.theta)) == index
     information = optimum.information if isinstance(optimum.information, np.ndarray) else None
-    solved = [optimum.theta]
+    solved = [optimum]
 
     def drop(value: float) -> float:
-        nearest = min(solved, key=lambda theta: abs(theta[index] - value))
-        try:
-            best = maximise(
-                objective,
-                nearest,
-                lower=np.where(is_profiled, value, floor),
-                upper=np.where(is_profiled, value, ceiling),
-                information=information,
-                tolerance=1e-8,
-            )
-        except FloatingPointError:
-            return np.inf
-        solved.append(best.theta)
-        return 2 * (optimum.point.value - best.point.value)
+        nearest = min(solved, key=lambda known: abs(known.theta[index] - value))
+        for start in (_along_ridge(nearest, index, value), nearest.theta, optimum.theta):
+            with suppress(FloatingPointError):
+                best = maximise(
+                    objective,
+                    start,
+                    lower=np.where(is_profiled, value, floor),
+                    upper=np.where(is_profiled, value, ceiling),
+                    information=information,
+                    tolerance=1e-8,
+                )
+                fall = 2 * (optimum.point.value - best.point.value)
+                # A point far outside may lie on another hill, and would mislead the next search.
+                if fall < 2 * critical_value(level) ** 2:
+                    solved.append(best)
+                return fall
+        return np.inf
 
     estimate = float(optimum.theta[index])
     return (
         profile_limit(drop, estimate, -step, floor[index], level),
         profile_limit(drop, estimate, step, ceiling[index], level),
     )
+
+
+def _along_ridge(known: Optimum, index: int, value: float) -> Floats:
+    """Where the other parameters are best, to first order, when one moves to `value`."""
+    theta, information = known.theta.copy(), known.point.information
+    others = known.free & (np.arange(len(theta)) != index)
+    if isinstance(information, np.ndarray) and others.any():
+        slopes = newton_step(information[others][:, others], information[others, index])
+        theta[others] -= slopes * (value - theta[index])
+    return theta
