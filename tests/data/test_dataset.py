@@ -61,11 +61,36 @@ def test_a_resaved_file_reads_as_the_clean_one(opened, content, encoding):
         ("sales,staff\n1.234,3\n950,4\n", "--decimal"),
         ("sales;staff\n1.25;3\n1,5;4\n", "decimal mark is '.' elsewhere"),
         ("sales,staff\n" + "2,1\n" * 6 + "12,6\n", r"last row \(line 8\) holds the sum"),
+        ("sales,staff,note\n" + "2,1,\n" * 6 + "12,6,\n,,Source\n", r"\(line 8\) holds the sum"),
     ],
 )
 def test_a_doubtful_file_names_the_cause(opened, content, cause):
     with pytest.raises(InputError, match=cause):
         opened(content).numbers("sales")
+
+
+@pytest.mark.parametrize("title", ["", "Net sales by region, 2026\n\n"])
+@pytest.mark.parametrize("cells", ["1.5\n1200\n", "1,5\n1 200\n"])
+def test_a_single_column_is_not_split(opened, title, cells):
+    dataset = opened(f"{title}Net sales\n{cells}", ["net sales"])
+    assert dataset.numbers("net sales").tolist() == [1.5, 1200]
+
+
+def test_a_decimal_mark_taken_from_another_column_is_pointed_out(opened):
+    dataset = opened("sales;staff\n1.234;3,5\n950;4\n")
+    assert dataset.numbers("sales").tolist() == [1234, 950]
+    assert "as in 'staff'" in dataset.findings[0].message
+
+
+def test_a_missing_code_is_found_however_it_is_spelt(opened):
+    dataset = opened("sales;staff\n-99,0;1\nNA ;2\n-99;3\n5;4\n", missing=[-99])
+    assert dataset.missing("sales").tolist() == [True, True, True, False]
+    np.testing.assert_array_equal(dataset.numbers("sales"), [np.nan, np.nan, np.nan, 5])
+
+
+def test_symbols_are_not_mistaken_for_another_encoding(opened):
+    dataset = opened("x\n" + "€ 5\nNorth\n€ 5\n" * 10, ["x"])
+    assert dataset.groups("x").labels == ("North", "€ 5")
 
 
 def test_options_settle_what_a_file_cannot(opened):

@@ -175,6 +175,6 @@ def test_the_missing_codes_of_spss_are_missing(tmp_path):
 def test_an_ordered_factor_keeps_its_order(tmp_path):
     grades = pd.Categorical(["mid", "low", "high"], ["low", "mid", "high"], ordered=True)
     pd.DataFrame({"y": grades}).to_parquet(tmp_path / "grades.parquet")
-    # The same column, from R: saveRDS(data.frame(y = ordered(...)), "grades.rds")
-    for path in (tmp_path / "grades.parquet", Path(__file__).with_name("grades.rds")):
+    # R saved the same column, in a workspace that also holds a function and a list.
+    for path in (tmp_path / "grades.parquet", Path(__file__).with_name("grades.RData")):
         assert Dataset.open(path, ["y"]).ordered("y").codes.tolist() == [1, 0, 2]

@@ -4,10 +4,11 @@ import csv
 import io
 from collections.abc import Collection, Iterator
 from itertools import islice
+from math import inf
 from typing import TYPE_CHECKING
 
 from mismeasure.data.errors import InputError, quoted
-from mismeasure.data.grid import HEADER_SEARCH_ROWS, Grid
+from mismeasure.data.grid import HEADER_SEARCH_ROWS, Grid, names_found
 from mismeasure.data.names import fold
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 DELIMITERS = [",", ";", "\t", "|", " "]
+ONE_COLUMN = "\x1f"  # a delimiter that splits nothing
 SNIFFED_CHARACTERS = 20_000
 
 
@@ -24,7 +26,7 @@ def open_delimited(content: bytes, file: "File", wanted: Collection[str], everyt
     def lines() -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
 
-    first_lines = list(islice(lines(), HEADER_SEARCH_ROWS))
+    first_lines = list(islice(lines(), HEADER_SEARCH_ROWS)) or [""]
     if "\0" in "".join(first_lines[:5]):
         raise InputError(
             "The file is not plain text; give it the ending of its format, such as .xlsx, or "
@@ -46,26 +48,34 @@ def open_delimited(content: bytes, file: "File", wanted: Collection[str], everyt
             ) from error
 
     grid = Grid(rows, wanted, everything)
-    grid.usual_decimal = "." if delimiter == "," else None
+    grid.usual_decimal = "." if delimiter in (",", ONE_COLUMN) else None
     return grid
 
 
 def _find_encoding(content: bytes, given: str | None) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=[given] if given else ENCODINGS, threshold=1).best()
-    if match is None:
+    # The library scores prose, and by that score a column of "€ 5" is best read as "â‚¬ 5".
+    matches = from_bytes(content, cp_isolation=[given] if given else ENCODINGS, threshold=inf)
+    possible = [encoding for match in matches for encoding in match.could_be_from_charset]
+    if not possible:
         expected = given or "UTF-8, UTF-16 or Windows-1252"
         raise InputError(f"The file is not text in {expected}; name its encoding with --encoding.")
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return "utf_8_sig" if "utf_8" in possible else possible[0]
 
 
 def _find_delimiter(lines: list[str], wanted: Collection[str]) -> str:
+    """Among the delimiters that set the wanted names apart, the one that suits the rows below."""
     from clevercsv import Detector
 
+    unquoted = [line.replace('"', "") for line in lines]
+    found = {d: names_found((line.split(d) for line in unquoted), wanted) for d in DELIMITERS}
+    most = max(max(counts) for counts in found.values())
+    candidates = [delimiter for delimiter in DELIMITERS if most in found[delimiter]]
     # A title says nothing about the table's delimiter, so start where the names appear.
-    found = [sum(fold(name) in line for name in wanted) for line in map(fold, lines)]
-    start = found.index(max(found)) if found else 0
+    start = found[candidates[0]].index(most)
+    if most == 1 and fold(unquoted[start]) in map(fold, wanted):
+        return ONE_COLUMN
     sample = "".join(lines[start:])[:SNIFFED_CHARACTERS]
-    dialect = Detector().detect(sample.rpartition("\n")[0] or sample, delimiters=DELIMITERS)
-    return dialect.delimiter if dialect and dialect.delimiter else ","
+    dialect = Detector().detect(sample.rpartition("\n")[0] or sample, delimiters=candidates)
+    return (dialect and dialect.delimiter) or candidates[0]

@@ -172,11 +172,18 @@ def _open_workbook(file: "File", wanted: Collection[str], everything: bool) -> S
     return _noting_rivals(grid, name, rivals)
 
 
-def _open_r(function: str, file: "File", wanted: Collection[str], everything: bool) -> Source:
-    read = getattr(import_extra("rdata"), function)
-    content = read(file.location, default_encoding=file.encoding or "utf-8")
-    objects = content if isinstance(content, dict) else {file.location.stem: content}
-    frames = {str(name): item for name, item in objects.items() if isinstance(item, pd.DataFrame)}
+def _open_r(file: "File", wanted: Collection[str], everything: bool) -> Source:
+    library = import_extra("rdata")
+    parsed = library.parser.parse_file(file.location, extension=file.location.suffix.lower())
+    convert = library.conversion.SimpleConverter(default_encoding=file.encoding or "utf-8").convert
+    objects = _linked(parsed.object, convert) or {file.location.stem: parsed.object}
+    # A workspace may also hold functions and models, which the library cannot convert.
+    frames = {}
+    for name, item in objects.items():
+        if item.info.type.name == "VEC" and item.attributes:
+            classes = _linked(item.attributes, convert).get("class")
+            if classes and "data.frame" in convert(classes):
+                frames[name] = convert(item)
     if not frames:
         raise InputError(f"{quoted(file.path, 200)} holds no data frame.")
     name, *rivals = _choose(list(frames), file.sheet, lambda n: [list(frames[n].columns)], wanted)
@@ -184,6 +191,15 @@ def _open_r(function: str, file: "File", wanted: Collection[str], everything: bo
     if frame.index.dtype.kind != "i":
         frame = frame.set_axis(np.array(list(map(str, frame.index)), object))
     return _noting_rivals(PandasSource(frame), name, rivals)
+
+
+def _linked(link: Any, convert: Callable[[Any], Any]) -> dict[str, Any]:
+    """The named members of one of R's linked lists."""
+    members = {}
+    while link.info.type.name == "LIST":
+        name = str(convert(link.tag))
+        members[name], link = link.value
+    return members
 
 
 def _choose(
@@ -223,7 +239,6 @@ READERS = {
     ".dta": Reader(partial(_open_readstat, "read_dta")),
     ".sas7bdat": Reader(partial(_open_readstat, "read_sas7bdat")),
     ".xpt": Reader(partial(_open_readstat, "read_xport")),
-    **dict.fromkeys([".rdata", ".rda"], Reader(partial(_open_r, "read_rda"), True)),
-    ".rds": Reader(partial(_open_r, "read_rds"), True),
+    **dict.fromkeys([".rdata", ".rda", ".rds"], Reader(_open_r, True)),
     **dict.fromkeys([".parquet", ".pq"], Reader(_open_parquet)),
 }
