@@ -1,0 +1,137 @@
+"""Tests of misclassification, of no effect and of the assumptions.
+
+E[y | x, v] is free of v exactly when both rates are 0. The rows with x = 1 test the false-positive
+rate, and those with x = 0 the false-negative rate.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.design import aliased_columns
+from mismeasure.inference.hypotheses import HypothesisTest
+from mismeasure.methods.misclassification.instrument.cells import Cells
+from mismeasure.methods.misclassification.instrument.plain import Plain
+from mismeasure.methods.misclassification.instrument.sample import Sample
+
+FORMS = ("cell", "kernel", "parametric")
+# For each rate that can be tested, the values of x whose rows test it.
+TESTED = {"both": (0, 1), "false_positive": (1,), "false_negative": (0,)}
+OTHER_CAUSES = "an endogenous regressor or a direct effect of the instrument also rejects"
+
+_NO_EFFECT = ("No effect", "the true regressor has no effect")
+_OVERIDENTIFICATION = ("Overidentification", "the instrument acts only through the true regressor")
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    form: str  # of the tests for misclassification
+    misclassification: dict[str, HypothesisTest]  # by what is TESTED
+    no_effect: HypothesisTest = HypothesisTest(*_NO_EFFECT, note="go by the interval")
+    overidentification: HypothesisTest = HypothesisTest(
+        *_OVERIDENTIFICATION,
+        note="it needs the method 'moments' and an instrument with three or more values",
+    )
+
+
+def _titles(form: str, tested: str) -> tuple[str, str]:
+    if tested == "both":
+        return f"Misclassification ({form} form)", "both error rates are 0"
+    rate = tested.replace("_", " ")
+    return f"{rate.capitalize()}s ({form} form)", f"the {rate.replace(' ', '-')} rate is 0"
+
+
+def unavailable(form: str, reason: str) -> dict[str, HypothesisTest]:
+    return {tested: HypothesisTest(*_titles(form, tested), note=reason) for tested in TESTED}
+
+
+def cell_tests(
+    strata: Sequence[Cells], independent: bool, form: str = "cell"
+) -> dict[str, HypothesisTest]:
+    tests = {}
+    for tested, reports in TESTED.items():
+        sets = [[x] for x in reports]
+        parts = [_equal_means(cells, sets, *_titles(form, tested)) for cells in strata]
+        tests[tested] = _combined(parts, independent)
+    return tests
+
+
+def no_effect_test(strata: Sequence[Cells], independent: bool) -> HypothesisTest:
+    """That y has one mean in all cells of x and v. It holds however weak the instrument is."""
+    return _combined([_equal_means(cells, [[0, 1]], *_NO_EFFECT) for cells in strata], independent)
+
+
+def overidentification_test(
+    strata: Sequence[Cells], misfits: Sequence[float], independent: bool
+) -> HypothesisTest:
+    parts = [
+        HypothesisTest.chi_square(*_OVERIDENTIFICATION, misfit, 2 * len(cells.counts) - 4)
+        for cells, misfit in zip(strata, misfits, strict=True)
+        if len(cells.counts) > 2
+    ]
+    return _combined(parts, independent) if parts else Diagnostics.overidentification
+
+
+def parametric_tests(sample: Sample, covariates: Floats, family: str) -> dict[str, HypothesisTest]:
+    """Add v·x and v·(1 − x) to a regression of y on x and on the covariates for each x."""
+    x, z = sample.x[:, None], covariates - sample.mean(covariates)
+    base = np.hstack([np.ones_like(x), x, z * x, z * (1 - x)])
+    # One value of v is the reference for each x: the commonest, so that it is surely there.
+    counts = sample.counts
+    is_added = (counts >= 2) & (np.arange(len(counts))[:, None] != counts.argmax(axis=0))
+    cells = np.flatnonzero(is_added)
+    matrix = np.hstack([base, sample.cell[:, None] == cells])
+    kept = ~aliased_columns(matrix)
+    matrix, report = matrix[:, kept], np.r_[np.full(base.shape[1], -1), cells % 2][kept]
+    full = Plain.of(sample, matrix, family)
+    tests = {}
+    for tested, reports in TESTED.items():
+        added, titles = np.isin(report, reports), _titles("parametric", tested)
+        if family == "linear" or sample.clusters is not None or not added.any():
+            covariance = full.covariance[added][:, added]
+            tests[tested] = HypothesisTest.wald(*titles, full.coefficients[added], covariance)
+        else:
+            nested = Plain.of(sample, matrix[:, ~added], family).loglik
+            tests[tested] = HypothesisTest.likelihood_ratio(
+                *titles, full.loglik, nested, int(added.sum())
+            )
+    return tests
+
+
+def _equal_means(cells: Cells, sets: list[list[int]], name: str, null: str) -> HypothesisTest:
+    """That within each set of values of x, y has one mean. Cells of under two rows are left out."""
+    p, m, r = cells.means.T
+    shares = np.column_stack([1 - p, p])
+    counts = shares * cells.counts[:, None]
+    is_used: Bools = counts > 1.5
+    shares = np.where(is_used, shares, 1)
+    means = np.column_stack([m - r, r]) / shares
+    gradients = np.array([[0.0, 1, -1], [0, 0, 1]]) + means[..., None] * [[1, 0, 0], [-1, 0, 0]]
+    jacobian = np.einsum("kxa,kl->kxla", gradients / shares[..., None], np.eye(len(p)))
+    jacobian = jacobian.reshape(2 * len(p), -1)
+    covariance = jacobian @ cells.covariance @ jacobian.T
+    # A cell in which y happens not to vary gets the variance of all rows.
+    is_constant = covariance.diagonal() * counts.ravel() < 1e-10
+    covariance += np.diag(is_constant / np.maximum(counts.ravel(), 1))
+    members = (np.eye(2 * len(p))[(is_used & np.isin([0, 1], xs)).ravel()] for xs in sets)
+    contrasts = np.vstack([np.diff(rows, axis=0) for rows in members])
+    if not len(contrasts):
+        return HypothesisTest(name, null, note="there are no two cells to compare")
+    return HypothesisTest.wald(
+        name, null, contrasts @ means.ravel(), contrasts @ covariance @ contrasts.T
+    )
+
+
+def _combined(tests: Sequence[HypothesisTest], independent: bool) -> HypothesisTest:
+    """The strata's tests as one: their sum, or Bonferroni's rule if clusters link the strata."""
+    made = [test for test in tests if test.available]
+    if len(made) < 2:
+        return (made or tests)[0]
+    if independent:
+        statistic, df = np.sum([(test.statistic, test.df) for test in made], axis=0)
+        return HypothesisTest.chi_square(made[0].name, made[0].null, statistic, int(df))
+    strongest = min(made, key=lambda test: test.pvalue)
+    note = f"the strongest of {len(made)} strata, with Bonferroni's correction"
+    return replace(strongest, pvalue=min(len(made) * strongest.pvalue, 1.0), note=note)

@@ -1,0 +1,99 @@
+"""The part of `mm.regress` for an instrument or bounds: choosing the method, and running it."""
+
+from typing import Any
+
+import numpy as np
+
+from mismeasure.data.dataset import Data
+from mismeasure.data.errors import InputError, check_choice, quoted
+from mismeasure.data.misclassified import Misclassified
+from mismeasure.methods.misclassification.instrument.bounded import fit_bounds
+from mismeasure.methods.misclassification.instrument.constant import fit_linear, fit_moments
+from mismeasure.methods.misclassification.instrument.fit import InstrumentFit
+from mismeasure.methods.misclassification.instrument.kernel import fit_kernel
+from mismeasure.methods.misclassification.instrument.layout import MAX_STRATA, Layout
+from mismeasure.methods.misclassification.instrument.local import fits_on_grid
+from mismeasure.methods.misclassification.instrument.problem import (
+    TRY_BOUNDS,
+    Problem,
+    read_problem,
+)
+from mismeasure.methods.misclassification.instrument.settings import Settings
+from mismeasure.methods.misclassification.instrument.strata import fit_strata
+
+MEAN_METHODS = ("moments", "linear", "kernel", "bounds")
+CHOICE_METHODS = ("sieve", "minimum_distance")
+LINKS = ("logit", "probit")
+# To assume no shape, each stratum needs this many rows at each value of the instrument, and four
+# times as many for each continuous covariate.
+ROWS_PER_CELL = 100
+
+
+def regress_with_instrument(
+    formula: str,
+    data: Data,
+    *,
+    error: Misclassified,
+    family: str | None = None,
+    method: str | None = None,
+    cluster: str | None = None,
+    weights: str | None = None,
+    **options: Any,
+) -> InstrumentFit:
+    """Regress on a misclassified regressor through a second report or an instrument, or bound it."""
+    settings = Settings.of(options)
+    if method is None and (settings.endogenous or settings.second_report):
+        method = "bounds"
+    _check_method(method, family, error)
+    problem = read_problem(formula, data, error, cluster, weights, settings)
+    method = method or _default_method(problem, family)
+    settings.check_for(method)
+    fit: InstrumentFit
+    if method in CHOICE_METHODS:
+        # Only these need the compiled links, which are slow to load.
+        from mismeasure.methods.misclassification.instrument.choice import fit_choice
+
+        fit = fit_choice(problem, method, family or "logit")
+    elif method == "moments":
+        has_covariates = problem.design.formula.terms or problem.modifiers
+        fit = fit_strata(problem) if has_covariates else fit_moments(problem)
+    else:
+        fit = {"linear": fit_linear, "kernel": fit_kernel, "bounds": fit_bounds}[method](problem)
+    return fit.bootstrap(settings.bootstrap, settings.seed) if settings.bootstrap else fit
+
+
+def _check_method(method: str | None, family: str | None, error: Misclassified) -> None:
+    if method is not None:
+        check_choice("With an instrument, method", method, MEAN_METHODS + CHOICE_METHODS)
+    if family is not None:
+        families = ("linear",) * (method not in CHOICE_METHODS) + LINKS * (
+            method not in MEAN_METHODS
+        )
+        context = f"the method {quoted(method)}" if method else "an instrument"
+        check_choice(f"With {context}, family", family, families)
+    if error.instrument is None and method != "bounds":
+        raise InputError(
+            f"The method {quoted(method)} needs a second report or an instrument: name it with "
+            f"Misclassified(..., instrument=...) or --instrument. {TRY_BOUNDS}"
+        )
+
+
+def _default_method(problem: Problem, family: str | None) -> str:
+    """The method that assumes least among those that the rows can bear."""
+    if family in LINKS:
+        return "sieve"
+    if not problem.design.formula.terms and not problem.modifiers:
+        return "moments"
+    (layout, _, strata), sample = Layout.learn(problem), problem.sample
+    is_ample = len(layout.strata) <= MAX_STRATA and fits_on_grid(layout, sample.n_values)
+    if is_ample:
+        size = len(layout.strata) * sample.n_values * 2
+        counts = np.bincount(strata * sample.n_values * 2 + sample.cell, sample.weights, size)
+        counts = counts.reshape(len(layout.strata), -1, 2)
+        needed = ROWS_PER_CELL * 4 ** len(layout.continuous)
+        is_ample = counts.sum(axis=2).min() >= needed and counts.sum(axis=1).min() > 0
+    if is_ample and not layout.continuous:
+        return "moments"
+    if sample.is_binary and family is None:
+        return "sieve"
+    return "kernel" if is_ample else "linear"
