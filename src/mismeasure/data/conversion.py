@@ -1,5 +1,6 @@
 """Turning stored columns into numbers, without a silent guess."""
 
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
 
 from mismeasure.data import numerals
 from mismeasure.data.arrays import Bools, Cells, Floats
-from mismeasure.data.columns import MISSING_NUMBER, label_of
+from mismeasure.data.columns import MISSING_NUMBER
 from mismeasure.data.errors import InputError, quoted
 from mismeasure.data.sources import Source
 
@@ -33,10 +34,9 @@ class Converter:
             return False
         if position in self._converted or is_numeric_dtype(series.dtype):
             return True
-        present = self._present(series.iloc[:: 1 + len(series) // SAMPLED_CELLS])
-        if not present:  # a sparse column, such as the true values of a few checked rows
-            present = self._present(series[~self._empty_cells(series)].iloc[:SAMPLED_CELLS])
-        return 2 * sum(map(numerals.looks_numeric, present)) >= len(present)
+        present = self._present(series.array[:: 1 + len(series) // SAMPLED_CELLS])
+        # A sample can miss all of a sparse column, such as the true values of a few checked rows.
+        return numerals.mostly_numeric(present or self._present(series.array))
 
     def numbers(self, name: str) -> Floats:
         position = self._source.header.position(name)
@@ -51,19 +51,21 @@ class Converter:
         if position in self._converted or is_numeric_dtype(series.dtype):
             return np.isnan(self.numbers(name))
         labels = np.array(list(map(str.strip, map(str, series.to_numpy(object)))), object)
-        absent = series.isna().to_numpy() | self._empty_cells(pd.Series(labels, dtype=object))
+        absent = series.isna().to_numpy() | self._empty_cells(labels)
         if self._source.missing:  # -99 may be written -99.0 or -99,0
             for mark in ".,":
                 values, _ = numerals.to_numbers(labels, mark)
                 absent |= np.isin(values, self._source.missing_numbers)
         return absent
 
-    def _present(self, series: "pd.Series[Any]") -> list[str]:
-        cells = map(label_of, series.dropna().tolist())
-        return [cell for cell in cells if cell not in self._missing_codes]
+    def _present(self, stored: Any) -> list[str]:
+        cells = np.asarray(stored, object)
+        labels = map(str.strip, map(str, cells[~pd.isna(cells)].tolist()))
+        return list(filterfalse(self._missing_codes.__contains__, labels))
 
-    def _empty_cells(self, series: "pd.Series[Any]") -> Bools:
-        return (series.isna() | series.isin(self._missing_codes)).to_numpy()
+    def _empty_cells(self, cells: Cells) -> Bools:
+        is_code = map(self._missing_codes.__contains__, map(str, cells.tolist()))
+        return np.asarray(pd.isna(cells) | np.fromiter(is_code, bool, len(cells)))
 
     def _convert(self, name: str, series: "pd.Series[Any]") -> Floats:
         if is_numeric_dtype(series.dtype) and not is_complex_dtype(series.dtype):
@@ -86,7 +88,7 @@ class Converter:
     def _parse(self, name: str, series: "pd.Series[Any]") -> Floats:
         cells = series.to_numpy(object)
         values = np.full(len(cells), np.nan)
-        written = ~self._empty_cells(series)
+        written = ~self._empty_cells(cells)
         text = cells[written]
         if infer_dtype(text) != "string":
             typed = written & np.array([isinstance(c, int | float | np.number) for c in cells])

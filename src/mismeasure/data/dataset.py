@@ -95,6 +95,11 @@ class Dataset:
         position = self.header.position(name)
         return position in self._replaced or self._converter.is_numeric(position)
 
+    def numeric(self, names: Sequence[str]) -> Bools:
+        """`is_numeric` for many columns. Quick for very wide frames."""
+        typed = self.source.typed_as_numbers([self.header.position(name) for name in names])
+        return np.array([t or self.is_numeric(n) for t, n in zip(typed, names, strict=True)], bool)
+
     def numbers(self, name: str) -> Floats:
         """Finite numbers, and NaN where a cell is empty. The array is read-only."""
         replaced = self._replaced.get(self.header.position(name))
@@ -102,10 +107,10 @@ class Dataset:
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Numeric columns side by side, (rows, columns). Quick for very wide frames too."""
-        frame = self.source.columns([self.header.position(name) for name in names])
+        positions = [self.header.position(name) for name in names]
         plain = not self._replaced and not self.source.missing
-        if plain and all(dtype.kind in "fiub" for dtype in set(frame.dtypes)):
-            values = frame.to_numpy(np.float64, na_value=np.nan)
+        if plain and all(self.source.typed_as_numbers(positions)):
+            values = self.source.columns(positions).to_numpy(np.float64, na_value=np.nan)
             totals = values[:-1].sum(axis=0)
             suspect = ~np.isfinite(totals + values[-1]) | is_near_total(values[-1], totals)
             for at in np.flatnonzero(suspect):

@@ -5,10 +5,11 @@ import io
 from collections.abc import Collection, Iterator
 from itertools import islice
 from math import inf
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from mismeasure.data.errors import InputError, quoted
-from mismeasure.data.grid import HEADER_SEARCH_ROWS, Grid, names_found
+from mismeasure.data.grid import HEADER_SEARCH_ROWS, Grid, most_names
 from mismeasure.data.names import fold
 
 if TYPE_CHECKING:
@@ -69,11 +70,10 @@ def _find_delimiter(lines: list[str], wanted: Collection[str]) -> str:
     from clevercsv import Detector
 
     unquoted = [line.replace('"', "") for line in lines]
-    found = {d: names_found((line.split(d) for line in unquoted), wanted) for d in DELIMITERS}
-    most = max(max(counts) for counts in found.values())
-    candidates = [delimiter for delimiter in DELIMITERS if most in found[delimiter]]
+    found = {d: most_names((line.split(d) for line in unquoted), wanted) for d in DELIMITERS}
     # A title says nothing about the table's delimiter, so start where the names appear.
-    start = found[candidates[0]].index(most)
+    most, start = max(found.values(), key=itemgetter(0))
+    candidates = [delimiter for delimiter in DELIMITERS if found[delimiter][0] == most]
     if most == 1 and fold(unquoted[start]) in map(fold, wanted):
         return ONE_COLUMN
     sample = "".join(lines[start:])[:SNIFFED_CHARACTERS]

@@ -14,7 +14,7 @@ import pandas as pd
 from mismeasure.data.columns import label_of
 from mismeasure.data.errors import InputError, listing, quoted, suggestion
 from mismeasure.data.extras import import_extra
-from mismeasure.data.grid import HEADER_SEARCH_ROWS, Grid, Row, names_found
+from mismeasure.data.grid import HEADER_SEARCH_ROWS, Grid, Row, most_names
 from mismeasure.data.names import Header, fold
 from mismeasure.data.sources import PandasSource, Source
 
@@ -219,7 +219,7 @@ def _choose(
         return [known[fold(chosen)]]
     if len(names) == 1:
         return names
-    found = {name: max(names_found(first_rows(name), wanted), default=-1) for name in names}
+    found = {name: most_names(first_rows(name), wanted)[0] for name in names}
     return [name for name in names if found[name] == max(found.values())]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data import numerals
+from mismeasure.data.arrays import Cells
 from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.names import Header, fold
 from mismeasure.data.sources import Source
@@ -28,14 +29,14 @@ class Grid(Source):
         self._header_line, names = _find_header(list(islice(rows(), HEADER_SEARCH_ROWS)), wanted)
         self.header = Header(names)
         self._width = max(at for at, name in enumerate(self.header.names, 1) if name)
-        self._cells: dict[int, pd.Series[Any]] = {}
+        self._cells: dict[int, Cells] = {}
         positions = {self.header.position(name) for name in wanted}
         self._load(range(self._width) if everything or not wanted else sorted(positions))
 
     def column(self, position: int) -> "pd.Series[Any]":
         if position not in self._cells:
             self._load([position])
-        return self._cells[position]
+        return pd.Series(self._cells[position], self.index, object, copy=False)
 
     def _load(self, positions: Sequence[int]) -> None:
         # With a repeated position, itemgetter returns a tuple even for a single column.
@@ -60,18 +61,23 @@ class Grid(Source):
         self.lines = np.delete(np.arange(start + 1, line + 1), empty)
         self.index = pd.RangeIndex(len(self.lines))
         table = np.fromiter(cells, object, len(cells)).reshape(len(self.lines), -1)
-        for at, position in enumerate(positions):
-            self._cells[position] = pd.Series(table[:, at], dtype=object, copy=False)
+        self._cells |= dict(zip(positions, table.T, strict=False))
 
 
 def _is_filled(cell: Any) -> bool:
     return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
-def names_found(rows: Iterable[Row], wanted: Collection[str]) -> list[int]:
-    """How many of the wanted names each row holds."""
+def most_names(rows: Iterable[Row], wanted: Collection[str]) -> tuple[int, int]:
+    """The most of the wanted names that any row holds, or -1, and the first such row's position."""
     names = set(map(fold, wanted))
-    return [len(names.intersection(map(fold, row))) for row in rows]
+    most, first = -1, 0
+    for position, row in enumerate(rows):
+        if (found := len(names.intersection(map(fold, row)))) > most:
+            most, first = found, position
+        if most == len(names):
+            break
+    return most, first
 
 
 def _find_header(rows: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
@@ -79,12 +85,14 @@ def _find_header(rows: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
     filled = {line: row for line, row in enumerate(rows, 1) if any(map(_is_filled, row))}
     if not filled:
         raise InputError("The file is empty.")
-    found = dict(zip(filled, names_found(filled.values(), wanted), strict=True))
-    line = max(found, key=found.__getitem__)
-    if not found[line]:
+    found, position = most_names(rows, wanted)
+    line = position + 1
+    if not found:
         widths = {line: sum(map(_is_filled, row)) for line, row in filled.items()}
         line = next(line for line in widths if 2 * widths[line] > max(widths.values()))
-        if 2 * sum(numerals.looks_numeric(str(cell)) for cell in filled[line]) > widths[line]:
+        if numerals.mostly_numeric(
+            [str(cell).strip() for cell in filled[line] if _is_filled(cell)]
+        ):
             raise InputError(
                 f"The file seems to have no header: line {line} holds numbers, where a row "
                 f"naming {listing(map(quoted, wanted)) or 'the columns'} is needed."

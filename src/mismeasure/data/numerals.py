@@ -1,7 +1,7 @@
 """Numbers as people write them: a decimal point or comma, with or without thousands marks."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -22,10 +22,14 @@ _TO_PYTHON = {
 }
 # Digits with only symbols or a spaced unit around them: "$1,200", "12%", "(3.5)", "40 kg".
 _DECORATED = re.compile(r"\W*\d[\d\s.,'’]*([eE][-+]?\d+)?(\W*|(?<=\s)[^\W\d]{1,3})")
+_PLAIN_LINES = re.compile(r"(-?[0-9]++[.,]?[0-9]*+(\n|\Z))*+")
 
 
-def looks_numeric(cell: str) -> bool:
-    return len(cell) < 50 and _DECORATED.fullmatch(cell.strip()) is not None
+def mostly_numeric(cells: Sequence[str]) -> bool:
+    """Whether half the cells or more are meant as numbers, even if they are not quite."""
+    if _PLAIN_LINES.fullmatch("\n".join(cells)):
+        return True
+    return 2 * sum(len(c) < 50 and bool(_DECORATED.fullmatch(c)) for c in cells) >= len(cells)
 
 
 def marked(cells: Cells) -> Iterable[str]:

@@ -66,6 +66,9 @@ class Source:
     def columns(self, positions: Sequence[int]) -> pd.DataFrame:
         return pd.DataFrame({at: self.column(at).array for at in positions}, copy=False)
 
+    def typed_as_numbers(self, positions: Sequence[int]) -> list[bool]:
+        return [self.column(at).dtype.kind in "fiub" for at in positions]
+
 
 class PandasSource(Source):
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -79,6 +82,9 @@ class PandasSource(Source):
 
     def columns(self, positions: Sequence[int]) -> pd.DataFrame:
         return self._frame.iloc[:, list(positions)]
+
+    def typed_as_numbers(self, positions: Sequence[int]) -> list[bool]:
+        return [dtype.kind in "fiub" for dtype in self._frame.dtypes.to_numpy()[list(positions)]]
 
 
 class NarwhalsSource(Source):
@@ -95,13 +101,14 @@ class NarwhalsSource(Source):
                 f"data must be a pandas or polars frame or a path, not {type(data).__name__}."
             )
         self._frame = frame
-        self.header = Header(frame.columns)
+        self._names = frame.columns
+        self.header = Header(self._names)
         self.index = pd.RangeIndex(len(frame))
 
     def column(self, position: int) -> "pd.Series[Any]":
         import narwhals as nw
 
-        series = self._frame[:, position]
+        series = self._frame.get_column(self._names[position])
         if series.dtype not in (nw.Enum, nw.Categorical, nw.String):
             return pd.Series(series.to_numpy(), copy=False)
         # Coding the text in its own library avoids one Python string for each row.

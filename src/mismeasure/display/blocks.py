@@ -17,7 +17,8 @@ def number(value: float, digits: int = 4) -> str:
         return "inf" if value > 0 else "-inf"
     if size == 0 or not 1e-4 <= size < 1e15:
         return f"{value + 0.0:.{digits - 1}g}"
-    return f"{value:,.{max(digits - 1 - int(np.floor(np.log10(size))), 0)}f}"
+    exponent = int(f"{size:.{digits - 1}e}".partition("e")[2])  # after rounding: 0.99999 is 1.000
+    return f"{value:,.{max(digits - 1 - exponent, 0)}f}"
 
 
 def percent(value: float) -> str:

@@ -4,6 +4,18 @@ from collections.abc import Iterable, Sequence
 
 from mismeasure.display.blocks import Block, Facts, Notes, Table, printable
 
+# pdfLaTeX knows accented letters, but stops at these.
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho "
+    "varsigma sigma tau upsilon phi chi psi omega"
+)
+_MATHEMATICS = (
+    {chr(ord("α") + at): f"\\{name}" for at, name in enumerate(_GREEK.split())}
+    | {"ο": "o", "Δ": r"\Delta", "Λ": r"\Lambda", "Σ": r"\Sigma", "Φ": r"\Phi"}
+    | {"−": "-", "′": "'", "≤": r"\leq", "≥": r"\geq", "≈": r"\approx", "∞": r"\infty"}
+    | {"√": r"\surd", "≠": r"\neq"}
+    | {chr(ord("₀") + digit): f"_{digit}" for digit in range(10)}
+)
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}
@@ -16,6 +28,7 @@ _ESCAPES = str.maketrans(
         "|": r"\textbar{}",
         "–": "--",
     }
+    | {symbol: rf"\ensuremath{{{{}}{code}}}" for symbol, code in _MATHEMATICS.items()}
 )
 
 

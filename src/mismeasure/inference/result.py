@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,11 @@ class Result:
         """Write the fit as JSON for `mm.load`, without any rows of its data."""
         if not self._is_savable():
             raise InputError("Only a fitted model can be saved; use report or to_dict for this.")
-        write_fit(self, path, self.source)
+        write_fit(self._for_saving(), path, self.source)
+
+    def _for_saving(self) -> Self:
+        """The result with whatever its summary would compute from the rows put into fields."""
+        return self
 
     @classmethod
     def _is_savable(cls) -> bool:
