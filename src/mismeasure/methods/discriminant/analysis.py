@@ -1,0 +1,130 @@
+"""Canonical functions, distances between groups, and the classical tests."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mismeasure.data.arrays import Floats, Ints
+from mismeasure.inference.hypotheses import HypothesisTest
+from mismeasure.methods.discriminant.scatter import Sample, between, independent, whitener
+
+SAME_MEANS = "the groups have the same means"
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """A sample's sufficient statistics for the variables in the rule. Groups count by size."""
+
+    counts: Ints
+    means: Floats  # (groups, variables)
+    covariance: Floats  # pooled within groups
+
+    @property
+    def df(self) -> int:
+        return int(self.counts.sum()) - len(self.counts)
+
+    @property
+    def centre(self) -> Floats:
+        return np.asarray(self.counts @ self.means / self.counts.sum())
+
+    @cached_property
+    def _canonical(self) -> tuple[Floats, Floats]:
+        white = whitener(self.covariance)
+        spread = between(self.counts, self.means) @ white.T
+        _, roots, directions = np.linalg.svd(spread, full_matrices=False)
+        count = min(len(white), len(self.counts) - 1)
+        raw = directions[:count] @ white
+        signs = [np.sign(row[np.abs(row).argmax()]) for row in raw * self.deviations]
+        return roots[:count] ** 2 / self.df, raw.T * signs
+
+    @property
+    def deviations(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal())
+
+    @property
+    def eigenvalues(self) -> Floats:
+        return self._canonical[0]
+
+    @property
+    def coefficients(self) -> Floats:
+        """(variables, functions), scaled so that scores have variance 1 within groups."""
+        return self._canonical[1]
+
+    @property
+    def log_wilks(self) -> float:
+        return float(-np.log1p(self.eigenvalues).sum())
+
+    def scores(self, values: Floats) -> Floats:
+        """(rows, functions) from (rows, variables)."""
+        return (values - self.centre) @ self.coefficients
+
+    @property
+    def _multiplier(self) -> float:
+        return float(self.counts.sum() - 1 - sum(self.means.shape) / 2)
+
+    def rao_test(self) -> HypothesisTest:
+        name, p, m = "Wilks' lambda (Rao's F)", len(self.covariance), len(self.counts) - 1
+        if not p:
+            return HypothesisTest(name, SAME_MEANS, note="the rule has no variables")
+        t = ((p * p * m * m - 4) / (p * p + m * m - 5)) ** 0.5 if p * p + m * m > 5 else 1
+        df = (p * m, t * self._multiplier - p * m / 2 + 1)
+        statistic = np.expm1(-self.log_wilks / t) * df[1] / df[0]
+        return HypothesisTest.f(name, SAME_MEANS, statistic, df)
+
+    def bartlett_tests(self) -> list[HypothesisTest]:
+        """For each function, that it and all later ones separate nothing."""
+        groups, p = self.means.shape
+        return [
+            HypothesisTest.chi_square(
+                "Bartlett's test",
+                f"functions from {at + 1} on separate nothing",
+                self._multiplier * np.log1p(self.eigenvalues[at:]).sum(),
+                (p - at) * (groups - 1 - at),
+            )
+            for at in range(len(self.eigenvalues))
+        ]
+
+    def squared_distances(self, first: Ints, second: Ints) -> Floats:
+        """Mahalanobis distances between pairs of groups, all of which the functions span."""
+        centroids = self.scores(self.means)
+        return np.asarray(((centroids[first] - centroids[second]) ** 2).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class BoxTest:
+    """Box's M, with both of its approximate tests."""
+
+    m: float
+    chi_square: HypothesisTest
+    f: HypothesisTest
+
+
+def box_test(sample: Sample) -> BoxTest:
+    name, null = "Box's M", "the groups have the same covariance matrix"
+    p, groups, df, dfs = (
+        len(sample.values),
+        len(sample.counts),
+        sample.scatter.df,
+        sample.counts - 1,
+    )
+    own = []
+    for group in range(groups if 0 < p <= dfs.min() else 0):
+        alone = sample.group(group)
+        if independent(alone).all():
+            own.append(np.linalg.slogdet(alone.within / dfs[group])[1])
+    if len(own) < groups:
+        note = "a group's covariance matrix is singular" if p else "the rule has no variables"
+        return BoxTest(np.nan, *[HypothesisTest(name, null, note=note)] * 2)
+    m = max(float(df * np.linalg.slogdet(sample.within / df)[1] - dfs @ own), 0.0)
+    df1 = (groups - 1) * p * (p + 1) // 2
+    c1 = ((1 / dfs).sum() - 1 / df) * (2 * p * p + 3 * p - 1) / (6 * (p + 1) * (groups - 1))
+    c2 = ((1 / dfs**2).sum() - 1 / df**2) * (p - 1) * (p + 2) / (6 * (groups - 1))
+    df2 = float((df1 + 2) / abs(c2 - c1**2))
+    if c2 > c1**2:
+        statistic = m * (1 - c1 - df1 / df2) / df1
+    else:
+        bound = df2 / (1 - c1 + 2 / df2)
+        statistic = df2 * m / (df1 * (bound - m)) if m < bound else np.inf
+    chi_square = HypothesisTest.chi_square(name, null, m * (1 - c1), df1)
+    return BoxTest(m, chi_square, HypothesisTest.f(name, null, statistic, (df1, df2)))

@@ -1,0 +1,185 @@
+"""Sampling moments of linear discriminant analysis's error and of its Bayesian estimate.
+
+The set-up is that of Zollanvari and Dougherty (2014): a known covariance, here the identity. Four
+quantities q matter: the two classes' true errors, then their estimates. Each is
+Φ(s(uᵀd − c)/(|d|√k)), where d is the difference of the sample means, and u is a normal vector
+that loads, as d does, on four sources: the noise in each sample mean and in each true mean.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy.special import ndtr
+
+from mismeasure.data.arrays import Floats
+from mismeasure.methods.discriminant.normal import gauss_legendre, kernel, normalised
+
+SIGNS = np.array([-1.0, 1.0, -1.0, 1.0])
+NODES = 48
+DRAWS_AT_ONCE = 50_000
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of the true error and of its estimate, in that order."""
+
+    means: Floats
+    covariance: Floats
+    deviation_variance: float
+    # Monte Carlo standard errors of the two means, the bias and the RMS.
+    std_errors: tuple[float, ...] = ()
+
+    @property
+    def bias(self) -> float:
+        return float(self.means[1] - self.means[0])
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(self.bias**2 + self.deviation_variance))
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """Vectors are given in an orthonormal basis of at most p dimensions."""
+
+    p: int
+    n: Floats
+    nu: Floats
+    difference: Floats  # of the true means if conditional, else of the prior means
+    misses: Floats  # (2, dimensions): prior mean minus true mean; 0 if unconditional
+    conditional: bool
+    class_probability: float
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.nu / (self.nu + self.n)
+
+    @cached_property
+    def _centres(self) -> Floats:
+        """The mean of u, (4, dimensions)."""
+        shifts = np.vstack([0 * self.misses, self._weights[:, None] * self.misses])
+        return np.asarray(shifts - SIGNS[:, None] * self.difference / 2)
+
+    @cached_property
+    def _sigma(self) -> tuple[Floats, Floats, float]:
+        """For each dimension, the covariances of u with u, of u with d, and of d."""
+        a, b = 0.5 - self._weights
+        loadings = np.array(
+            [
+                [-0.5, -0.5, 0.5, -0.5],
+                [-0.5, -0.5, -0.5, 0.5],
+                [a, -0.5, a, -0.5],
+                [-0.5, b, -0.5, b],
+                [1, -1, 1, -1],
+            ]
+        )
+        variances = np.r_[1 / self.n, np.zeros(2) if self.conditional else 1 / self.nu]
+        sigma = loadings * variances @ loadings.T
+        return sigma[:4, :4], sigma[:4, 4], float(sigma[4, 4])
+
+    @property
+    def _k(self) -> Floats:
+        return np.asarray(np.r_[1, 1, 1 + 1 / (self.nu + self.n)])
+
+    @property
+    def _threshold(self) -> float:
+        return float(np.log((1 - self.class_probability) / self.class_probability))
+
+    @cached_property
+    def _mixing(self) -> Floats:
+        """From the four quantities to the overall error and its estimate, (2, 4)."""
+        first = self.class_probability
+        return np.array([[first, 1 - first, 0, 0], [0, 0, first, 1 - first]])
+
+    @cached_property
+    def _regression(self) -> tuple[Floats, Floats, Floats]:
+        """u given d: intercepts (4, dimensions), slopes and residual covariance."""
+        uu, ud, dd = self._sigma
+        return (
+            self._centres - np.outer(ud / dd, self.difference),
+            ud / dd,
+            uu - np.outer(ud, ud) / dd,
+        )
+
+    @cached_property
+    def axis(self) -> Floats | None:
+        """The direction that the difference and the prior's misses share, if there is one."""
+        vectors = np.vstack([self.difference, self._weights[:, None] * self.misses])
+        _, sizes, directions = np.linalg.svd(vectors)
+        if (sizes[1:] > 1e-9 * sizes[0]).any():
+            return None
+        return np.asarray(directions[0] * (-1 if directions[0] @ self.difference < 0 else 1))
+
+    def _overall(self, means: Floats, covariance: Floats) -> Moments:
+        deviation = self._mixing[1] - self._mixing[0]
+        variance = max(float(deviation @ covariance @ deviation), 0.0)
+        return Moments(self._mixing @ means, self._mixing @ covariance @ self._mixing.T, variance)
+
+    def raudys(self, in_the_limit: bool = False) -> Moments:
+        """Treat uᵀd as normal. In the Bayesian–Kolmogorov limit its variance is 0 as well."""
+        (uu, ud, dd), centres = self._sigma, self._centres
+        squared, along = self.difference @ self.difference, centres @ self.difference
+        cross = np.outer(ud, along)
+        spread = uu * squared + cross + cross.T + dd * centres @ centres.T
+        spread = (spread + self.p * (uu * dd + np.outer(ud, ud))) * (not in_the_limit)
+        scale = np.sqrt(spread.diagonal() + (squared + self.p * dd) * (in_the_limit or self._k))
+        h = SIGNS * (along + self.p * ud - self._threshold) / scale
+        correlation = spread * np.outer(SIGNS / scale, SIGNS / scale)
+        return self._overall(ndtr(h), kernel(h[:, None], h, correlation))
+
+    def exact(self) -> Moments:
+        """Integrate over the length of d and its angle to the axis."""
+        assert self.axis is not None
+        intercepts, slopes, residual = self._regression
+        noise = self._sigma[2] ** 0.5
+        radius, cosine, weights = _polar_rule(self.p, float(self.difference @ self.axis) / noise)
+        length, scale = noise * radius, SIGNS / np.sqrt(self._k + residual.diagonal())
+        z = np.outer(intercepts @ self.axis, cosine) + np.outer(slopes, length)
+        z = scale[:, None] * (z - self._threshold / length)
+        errors = ndtr(z)
+        means = errors @ weights
+        covariance = (errors - means[:, None]) * weights @ (errors - means[:, None]).T
+        for q, r in combinations_with_replacement(range(4), 2):
+            covariance[q, r] += kernel(z[q], z[r], residual[q, r] * scale[q] * scale[r]) @ weights
+            covariance[r, q] = covariance[q, r]
+        return self._overall(means, covariance)
+
+    def monte_carlo(self, draws: int, random: np.random.Generator) -> Moments:
+        """A draw needs only |d| and the part of d in the span of the means, whatever n and p."""
+        intercepts, slopes, residual = self._regression
+        noise, spanned = self._sigma[2], len(self.difference)
+        roots, vectors = np.linalg.eigh(residual)
+        factor, scale = vectors * np.sqrt(roots.clip(0)), SIGNS / np.sqrt(self._k)
+        pairs = np.empty((2, draws))
+        for start in range(0, draws, DRAWS_AT_ONCE):
+            size = min(DRAWS_AT_ONCE, draws - start)
+            d = self.difference[:, None] + noise**0.5 * random.standard_normal((spanned, size))
+            rest = 2 * random.standard_gamma((self.p - spanned) / 2, size)
+            length = np.sqrt((d * d).sum(axis=0) + noise * rest)
+            z = (intercepts @ d - self._threshold) / length + np.outer(slopes, length)
+            z += factor @ random.standard_normal((4, size))
+            pairs[:, start : start + size] = self._mixing @ ndtr(scale[:, None] * z)
+        deviations = pairs[1] - pairs[0]
+        rms = np.sqrt(np.mean(deviations**2))
+        spreads = [*pairs.std(axis=1), deviations.std(), np.std(deviations**2) / (2 * rms or 1)]
+        std_errors = tuple(float(spread) / draws**0.5 for spread in spreads)
+        return Moments(pairs.mean(axis=1), np.cov(pairs), float(deviations.var()), std_errors)
+
+
+def _polar_rule(p: int, shift: float) -> tuple[Floats, Floats, Floats]:
+    """Nodes (R, cos θ) and weights for a standard normal in p dimensions, shifted along θ = 0."""
+    middle = np.sqrt(p + shift**2)
+    radius, radial = gauss_legendre(max(middle - 8, 0), middle + 8, NODES)
+    angle, angular, log_sine = np.array([0, np.pi]), np.ones(2), np.zeros(2)
+    if p > 1:
+        centre = np.arctan2(np.sqrt(p - 1), shift)
+        reach = np.arcsin(8 / middle) if middle > 8 else np.pi
+        angle, angular = gauss_legendre(max(centre - reach, 0), min(centre + reach, np.pi), NODES)
+        log_sine = (p - 2) * np.log(np.sin(angle))
+    density = ((p - 1) * np.log(radius) - (radius - shift) ** 2 / 2)[:, None] + log_sine
+    density -= 2 * shift * np.outer(radius, np.sin(angle / 2) ** 2)
+    weights = normalised(np.outer(radial, angular), density)
+    rows, columns = np.nonzero(weights > 1e-16)
+    return radius[rows], np.cos(angle[columns]), weights[rows, columns]

@@ -1,0 +1,166 @@
+"""From a formula and its data to a sample, however many columns there are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, compress
+from typing import Literal, Self
+
+import numpy as np
+
+from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.columns import Groups
+from mismeasure.data.dataset import Dataset
+from mismeasure.data.design import Design
+from mismeasure.data.errors import InputError, check_limit, listing, quoted, suggestion
+from mismeasure.data.expressions import expression
+from mismeasure.data.findings import RowCount
+from mismeasure.data.formula import Formula, term_label
+from mismeasure.data.names import fold
+from mismeasure.methods.discriminant.rule import MAX_GROUPS
+from mismeasure.methods.discriminant.scatter import Sample
+from mismeasure.methods.discriminant.selection import Stepwise
+
+
+@dataclass(frozen=True, eq=False)
+class Predictors:
+    """Plain numeric columns, fetched in one go, and a design for the formula's other terms."""
+
+    names: tuple[str, ...]
+    places: Ints  # of each in the design's matrix; -1 for a plain column
+    design: Design | None = None
+
+    def take(self, columns: Ints) -> Self:
+        places = self.places[columns]
+        names = tuple(self.names[at] for at in columns.tolist())
+        return type(self)(names, places, self.design if (places >= 0).any() else None)
+
+    @property
+    def _plain(self) -> list[str]:
+        return [self.names[at] for at in np.flatnonzero(self.places < 0).tolist()]
+
+    @property
+    def inputs(self) -> list[str]:
+        return [*self._plain, *(self.design.formula.covariate_columns if self.design else ())]
+
+    def values(self, dataset: Dataset, unseen: Literal["raise", "missing"] = "raise") -> Floats:
+        """(variables, rows), with NaN where a cell is missing."""
+        built = self.design.matrix(dataset, unseen) if self.design else None
+        return self.assemble(_matrix(dataset, self._plain), built)
+
+    def assemble(self, plain: Floats, built: Floats | None) -> Floats:
+        if built is None:
+            return plain
+        values = np.empty((len(self.names), len(built)))
+        values[self.places < 0] = plain
+        values[self.places >= 0] = built.T[self.places[self.places >= 0]]
+        return values
+
+    def forced(self, stepwise: Stepwise | None) -> tuple[int, ...]:
+        names = stepwise.force if stepwise else ()
+        return tuple(dict.fromkeys(chain.from_iterable(map(self._find, names))))
+
+    def _find(self, name: str) -> list[int]:
+        """The variable of this name, or all those of the term of this name."""
+        found = [at for at, own in enumerate(self.names) if fold(own) == fold(name)]
+        if not found and self.design:
+            terms = [t for t in self.design.formula.terms if fold(term_label(t)) == fold(name)]
+            places = [place for term in terms for place in self.design.columns_of(term)]
+            found = np.flatnonzero(np.isin(self.places, places)).tolist()
+        if not found:
+            advice = suggestion(str(name), self.names)
+            raise InputError(f"{quoted(name)} is not among the formula's variables; {advice}")
+        return [at for at in found if self.names[at] == name] or found
+
+    def _is_consistent(self) -> bool:
+        width = len(self.design.names) if self.design else 0
+        return self.places.shape == (len(self.names),) and bool((self.places < width).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    dataset: Dataset  # all the input rows
+    used: Bools
+    row_count: RowCount
+    groups: Groups
+    predictors: Predictors
+    sample: Sample
+
+
+def prepare(formula: Formula, dataset: Dataset, levels: Sequence[object] | None) -> Prepared:
+    """Rows are dropped once, over all the candidates, so that every step sees the same rows."""
+    response = _response(formula)
+    plain = _plain_columns(formula, dataset)
+    others = formula.with_terms(term for at, term in enumerate(formula.terms) if at not in plain)
+    names = list(plain.values())
+    numbers = _matrix(dataset, names)
+    gaps = np.flatnonzero(np.isnan(numbers.sum(axis=1))).tolist()
+    reasons = {f"missing {names[at]}": np.isnan(numbers[at]) for at in gaps}
+    if len(reasons) > 5:
+        reasons = {f"missing any of {len(gaps):,} variables": np.isnan(numbers[gaps]).any(axis=0)}
+    used, row_count = dataset.complete([response, *others.covariate_columns], reasons)
+    rows = dataset.take(used)
+    groups = _groups(rows, response, levels)
+    predictors, built = Predictors(tuple(names), np.full(len(names), -1)), None
+    if others.terms:
+        design, built = _design(others, rows)
+        predictors = _in_formula_order(plain, design)
+    values = predictors.assemble(numbers if used.all() else numbers.compress(used, axis=1), built)
+    with np.errstate(over="ignore", invalid="ignore"):
+        sample = Sample.of(values, groups.codes, len(groups.labels))
+    return Prepared(dataset, used, row_count, groups, predictors, sample)
+
+
+def _response(formula: Formula) -> str:
+    response = expression(formula.single_response())
+    if formula.random or formula.offsets:
+        raise InputError("A discriminant formula takes no random effects and no offset.")
+    if not response.is_column and response.function != "C":
+        raise InputError(f"Left of ~ goes the column of groups, not {quoted(response.text)}.")
+    return response.columns[0]
+
+
+def _matrix(dataset: Dataset, names: list[str]) -> Floats:
+    return np.ascontiguousarray(dataset.matrix(names).T) if names else np.empty((0, len(dataset)))
+
+
+def _plain_columns(formula: Formula, dataset: Dataset) -> dict[int, str]:
+    """By position, the terms that are a numeric column and take part in no interaction."""
+    crossed = set(chain.from_iterable(term for term in formula.terms if len(term) > 1))
+    factors = ((at, term[0]) for at, term in enumerate(formula.terms) if term[0] not in crossed)
+    bare = {at: parsed.label for at, factor in factors if (parsed := expression(factor)).is_column}
+    return dict(compress(bare.items(), dataset.numeric(list(bare.values()))))
+
+
+def _design(formula: Formula, dataset: Dataset) -> tuple[Design, Floats]:
+    for name in formula.covariate_columns:
+        if not dataset.is_numeric(name) and len(dataset.groups(name).labels) == len(dataset):
+            raise InputError(
+                f"{quoted(name)} differs in every row, like an identifier; take it out of the "
+                f"formula, as in 'group ~ . - {name}'."
+            )
+    return Design.learn(replace(formula, intercept=True), dataset)
+
+
+def _in_formula_order(plain: dict[int, str], design: Design) -> Predictors:
+    owners = [at for at in range(len(plain) + len(design.formula.terms)) if at not in plain]
+    built = enumerate(zip(design.term_of, design.names, strict=True))
+    entries = sorted(
+        [(at, -1, name) for at, name in plain.items()]
+        + [(owners[term], place, name) for place, (term, name) in built if term >= 0]
+    )
+    _, places, names = zip(*entries, strict=True)
+    return Predictors(names, np.array(places), design)
+
+
+def _groups(dataset: Dataset, name: str, levels: Sequence[object] | None) -> Groups:
+    groups = dataset.groups(name) if levels is None else dataset.ordered(name, levels)
+    check_limit(f"groups in {quoted(name)}", len(groups.labels), MAX_GROUPS)
+    counts = np.bincount(groups.codes, minlength=len(groups.labels))
+    if not counts.all():
+        empty = listing(quoted(groups.labels[at]) for at in np.flatnonzero(counts == 0).tolist())
+        raise InputError(f"No usable row has {empty} in {quoted(name)}; take it out of levels.")
+    if len(counts) < 2:
+        raise InputError(f"{quoted(name)} holds only the group {quoted(groups.labels[0])}.")
+    if len(counts) == len(dataset):
+        raise InputError(f"{quoted(name)} differs in every row, so it does not define groups.")
+    return groups

@@ -1,0 +1,244 @@
+"""Linear and quadratic rules, and the whole procedure that makes one from a sample."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.columns import label_of
+from mismeasure.data.errors import InputError, check_choice, check_limit, counted, listing, quoted
+from mismeasure.methods.discriminant.arguments import finite_array
+from mismeasure.methods.discriminant.scatter import Sample, independent, whitener
+from mismeasure.methods.discriminant.selection import MAX_VARIABLES, Selection, Stepwise, select
+
+RULES = ("linear", "quadratic")
+MAX_GROUPS = 500
+BLOCK_CELLS = 50_000
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that fit the processor's cache."""
+    size = max(BLOCK_CELLS // max(width, 1), 256)
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Normal groups that share one covariance matrix (linear) or have one each (quadratic)."""
+
+    columns: Ints  # among the candidates
+    means: Floats  # (groups, columns)
+    whiteners: Floats  # (1 or groups, columns, columns)
+    priors: Floats
+    costs: Floats  # [true, predicted]
+
+    @property
+    def is_linear(self) -> bool:
+        return len(self.whiteners) == 1
+
+    @property
+    def has_boundary(self) -> bool:
+        return self.is_linear and len(self.means) == 2
+
+    @cached_property
+    def log_determinants(self) -> Floats:
+        """Of the covariance matrices."""
+        return np.asarray(-2 * np.log(self.whiteners.diagonal(axis1=1, axis2=2)).sum(axis=1))
+
+    @cached_property
+    def _linear(self) -> tuple[Floats, Floats, Floats]:
+        # Measuring from a central point keeps the digits of variables far from 0.
+        centre = self.priors @ self.means
+        white = (self.means - centre) @ self.whiteners[0].T
+        return centre, white @ self.whiteners[0], (white**2).sum(axis=1)
+
+    def deviances(self, values: Floats) -> Floats:
+        """−2 log density but for a constant in each row: (groups, rows) from (columns, rows)."""
+        result = np.empty((len(self.means), values.shape[1]))
+        for rows in blocks(values.shape[1], len(values)):
+            if self.is_linear:
+                centre, slopes, lengths = self._linear
+                result[:, rows] = lengths[:, None] - 2 * slopes @ (
+                    values[:, rows] - centre[:, None]
+                )
+                continue
+            for group, mean in enumerate(self.means):
+                white = self.whiteners[group] @ (values[:, rows] - mean[:, None])
+                result[group, rows] = np.einsum("ji,ji->i", white, white)
+        return result if self.is_linear else result + self.log_determinants[:, None]
+
+    def weigh(self, deviances: Floats) -> Floats:
+        """Posterior probabilities, (groups, rows)."""
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.priors)[:, None] - deviances / 2
+        weights = np.exp(logs - logs.max(axis=0))
+        return np.asarray(weights / weights.sum(axis=0))
+
+    def posterior(self, values: Floats) -> Floats:
+        return self.weigh(self.deviances(values))
+
+    def decide(self, posterior: Floats) -> Ints:
+        """The group of least expected cost; the first, if tied."""
+        # Gains over the worst call keep tiny posteriors apart, where costs would round to 1.
+        gains = self.costs.max(axis=1, keepdims=True) - self.costs
+        return np.asarray((gains.T @ posterior).argmax(axis=0))
+
+    def boundary(self) -> tuple[Floats, float]:
+        """a and b of a linear rule for two groups: it calls the second where aᵀx + b > 0."""
+        if not self.has_boundary:
+            raise InputError("This needs a linear rule for two groups.")
+        slopes = self._linear[1][1] - self._linear[1][0]
+        stakes = self.priors * (self.costs[[0, 1], [1, 0]] - self.costs.diagonal())
+        return slopes, float(np.log(stakes[1] / stakes[0]) - slopes @ self.means.mean(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    rule: Rule
+    sample: Sample  # the rule's columns of the rows that it was fitted to
+    selection: Selection | None
+    dependent: Ints  # candidates that vary, but add nothing to earlier ones
+    singular: dict[int, int]  # candidates lost to a quadratic rule, with the group at fault
+
+
+@dataclass(frozen=True, eq=False)
+class Procedure:
+    """Everything that is done to a sample. A resample repeats it all, with the same priors."""
+
+    rule: str
+    priors: Floats
+    costs: Floats
+    stepwise: Stepwise | None = None
+    forced: tuple[int, ...] = ()
+
+    @property
+    def without_selection(self) -> Self:
+        return replace(self, stepwise=None, forced=())
+
+    def train(self, sample: Sample) -> Trained:
+        """Never fails: a column that this sample cannot support is left out, and listed."""
+        selection = select(sample.scatter, self.stepwise, self.forced) if self.stepwise else None
+        columns = selection.columns if selection else np.arange(len(sample.values))
+        chosen = sample.columns(columns)
+        kept = independent(chosen)
+        dependent = np.union1d(columns[~kept], selection.dependent if selection else columns[:0])
+        dependent = dependent[~sample.scatter.is_rounding(sample.scatter.diagonal)[dependent]]
+        singular: dict[int, int] = {}
+        for group in np.flatnonzero(sample.counts).tolist() if self.rule == "quadratic" else ():
+            places = np.flatnonzero(kept)
+            lost = places[~independent(chosen.group(group).columns(places))]
+            singular |= dict.fromkeys(columns[lost].tolist(), group)
+            kept[lost] = False
+        chosen = chosen.columns(np.flatnonzero(kept))
+        return Trained(self._rule(chosen, columns[kept]), chosen, selection, dependent, singular)
+
+    def _rule(self, sample: Sample, columns: Ints) -> Rule:
+        covariances = [sample.pooled]
+        if self.rule == "quadratic":
+            sizes = enumerate(sample.counts)
+            covariances = [(sample.group(k) if n > 1 else sample).pooled for k, n in sizes]
+        whiteners = np.array([whitener(covariance) for covariance in covariances])
+        priors = self.priors * (sample.counts > 0)
+        return Rule(columns, sample.means, whiteners, priors / priors.sum(), self.costs)
+
+
+def fit_rule(
+    sample: Sample,
+    levels: tuple[str, ...],
+    names: tuple[str, ...],
+    rule: str,
+    priors: Any,
+    costs: Any,
+    stepwise: Stepwise | None,
+    forced: tuple[int, ...],
+) -> tuple[Procedure, Trained]:
+    """Train as the user asked. What a resample would quietly do without is refused here."""
+    check_choice("rule", rule, RULES)
+    _check_width(sample, stepwise)
+    shares = _priors(priors, sample.counts, levels)
+    procedure = Procedure(rule, shares, _costs(costs, levels), stepwise, forced)
+    trained = procedure.train(sample)
+    _check_quadratic(trained, levels, names)
+    if lost := [quoted(names[at]) for at in forced if at not in trained.rule.columns]:
+        raise InputError(
+            f"{listing(lost)} cannot be forced in: it is constant within groups, follows from "
+            "the other forced variables, or exceeds max_variables."
+        )
+    return procedure, trained
+
+
+def _check_width(sample: Sample, stepwise: Stepwise | None) -> None:
+    width, df = len(sample.values), sample.scatter.df
+    if not np.isfinite(sample.scatter.diagonal).all():
+        raise InputError("Some values are too large to be squared; use larger units.")
+    if stepwise is None or stepwise.direction == "backward":
+        advice = "; choose among them with select='forward' (--select forward)"
+        varying = np.count_nonzero(~sample.scatter.is_rounding(sample.scatter.diagonal))
+        if varying > df:
+            raise InputError(
+                f"{counted(len(sample), 'row')} in {len(sample.counts)} groups can support at most "
+                f"{counted(df, 'variable')} at once, not {varying:,}{advice}."
+            )
+        check_limit("variables in the rule", width, MAX_VARIABLES, advice)
+
+
+def _check_quadratic(trained: Trained, levels: tuple[str, ...], names: tuple[str, ...]) -> None:
+    if not trained.singular:
+        return
+    group = next(iter(trained.singular.values()))
+    size, width = trained.sample.counts[group], len(trained.rule.columns) + len(trained.singular)
+    lost = listing(quoted(names[at]) for at, by in trained.singular.items() if by == group)
+    cause = f"{lost} is constant there or follows from the others"
+    if size <= width:
+        cause = f"it has {counted(size, 'row')} for {counted(width, 'variable')}"
+    raise InputError(
+        f"The quadratic rule needs a covariance matrix for group {quoted(levels[group])}, but "
+        f"{cause}; use fewer variables, or the linear rule."
+    )
+
+
+def _priors(priors: Any, counts: Ints, levels: tuple[str, ...]) -> Floats:
+    if isinstance(priors, str):
+        check_choice("priors", priors, ("proportional", "equal"))
+        priors = counts if priors == "proportional" else np.ones(len(counts))
+    shares = _numbers("priors", _by_level("priors", priors, levels), (len(levels),), levels)
+    if not (shares > 0).all():
+        raise InputError("Every prior must be above 0.")
+    return np.asarray(shares / shares.sum())
+
+
+def has_plain_costs(costs: Floats) -> bool:
+    return np.array_equal(costs, 1 - np.eye(len(costs)))
+
+
+def _costs(costs: Any, levels: tuple[str, ...]) -> Floats:
+    if costs is None:
+        return 1 - np.eye(len(levels))
+    rows = _by_level("costs", costs, levels)
+    rows = [_by_level("costs", row, levels) for row in rows] if np.iterable(rows) else rows
+    matrix = _numbers("costs", rows, (len(levels), len(levels)), levels)
+    if (matrix - matrix.diagonal()[:, None] + np.eye(len(levels)) <= 0).any():
+        raise InputError("In each row of costs, every mistake must cost more than being right.")
+    return matrix
+
+
+def _by_level(option: str, values: Any, levels: tuple[str, ...]) -> Any:
+    """Labelled values in the order of the groups. Others are taken to be in that order."""
+    if isinstance(values, pd.DataFrame):
+        values = dict(values.iterrows())
+    if not isinstance(values, Mapping | pd.Series):
+        return values
+    labelled = {label_of(label): value for label, value in values.items()}
+    if set(labelled) != set(levels):
+        wanted, given = (listing(map(quoted, names), most=12) for names in (levels, labelled))
+        raise InputError(f"{option} must name the groups {wanted}, not {given}.")
+    return [labelled[level] for level in levels]
+
+
+def _numbers(option: str, values: Any, shape: tuple[int, ...], levels: tuple[str, ...]) -> Floats:
+    order = f"in the order {listing(map(quoted, levels), most=12)}"
+    return finite_array(option, values, shape, order)
