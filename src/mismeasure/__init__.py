@@ -14,7 +14,13 @@ if TYPE_CHECKING:
     from mismeasure.methods.discriminant import discriminant as discriminant
     from mismeasure.methods.discriminant import error_moments as error_moments
     from mismeasure.methods.discriminant import sample_size as sample_size
+    from mismeasure.methods.discriminant.estimators import (
+        DiscriminantClassifier as DiscriminantClassifier,
+    )
+    from mismeasure.methods.discriminant.estimators import StepwiseSelector as StepwiseSelector
+    from mismeasure.methods.editing import ContaminationModel as ContaminationModel
     from mismeasure.methods.editing import contamination as contamination
+    from mismeasure.methods.editing import example_survey as example_survey
     from mismeasure.methods.editing import review as review
     from mismeasure.methods.misclassification import accuracy as accuracy
     from mismeasure.methods.misclassification import count_rates as count_rates
@@ -36,6 +42,10 @@ _HOMES = {
     "discriminant": "methods.discriminant",
     "error_moments": "methods.discriminant",
     "sample_size": "methods.discriminant",
+    "DiscriminantClassifier": "methods.discriminant.estimators",
+    "StepwiseSelector": "methods.discriminant.estimators",
+    "ContaminationModel": "methods.editing",
+    "example_survey": "methods.editing",
     "contamination": "methods.editing",
     "review": "methods.editing",
     "accuracy": "methods.misclassification",

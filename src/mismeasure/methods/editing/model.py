@@ -1,0 +1,160 @@
+"""A contamination model with known parameters, and what it says about any rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.dataset import Data, Dataset
+from mismeasure.data.design import Design
+from mismeasure.data.errors import InputError, check_choice, check_fraction
+from mismeasure.data.formula import Formula, term_label
+from mismeasure.methods.editing.cells import Census
+from mismeasure.methods.editing.climb import Settings
+from mismeasure.methods.editing.parameters import Parameters
+from mismeasure.methods.editing.prediction import Posterior
+from mismeasure.methods.editing.recipe import FAMILIES, Arrays, Recipe, as_fitted
+from mismeasure.methods.editing.units import unit_labels
+
+
+@dataclass(frozen=True)
+class ContaminationModel:
+    """What a fit keeps in order to predict. `given` builds one from published parameters."""
+
+    recipe: Recipe
+    pooled: Parameters
+    outlier_threshold: float = 0.5
+    stratified: Parameters | None = None
+    own_strata: tuple[int, ...] = ()  # the strata that are the blocks of `stratified`
+
+    @classmethod
+    def given(
+        cls,
+        formula: str,
+        *,
+        coef: ArrayLike,
+        sigma: ArrayLike,
+        rate: float,
+        inflation: float,
+        family: str = "lognormal",
+        outlier_threshold: float = 0.5,
+    ) -> Self:
+        """`coef` is terms by responses, the intercept first. Covariates must be numeric."""
+        check_choice("family", family, FAMILIES)
+        check_fraction("outlier_threshold", outlier_threshold)
+        parsed = as_fitted(Formula.parse(formula), family, None)
+        names = ("Intercept",) * parsed.intercept + tuple(map(term_label, parsed.terms))
+        q, p = len(names), len(parsed.responses)
+        settings = Settings(np.zeros((1, p)), rate, inflation)
+        try:
+            coefficients = np.array(coef, np.float64, order="C").reshape(1, *np.shape(coef))
+            covariance = np.array(sigma, np.float64).reshape(1, p, p)
+            factor = np.linalg.cholesky(covariance)
+            at = Parameters(coefficients, factor, settings.start, settings.shifts)
+            is_valid = at._is_consistent() and np.allclose(covariance, covariance.mT)
+        except ValueError:
+            is_valid = False
+        if not is_valid or np.shape(coef) != (q, p):
+            raise InputError(
+                f"coef must be {q} by {p} (terms by responses), and sigma {p} by {p}, symmetric "
+                "and positive definite."
+            )
+        design = Design(
+            parsed, {}, names=names, term_of=tuple(range(-parsed.intercept, q - parsed.intercept))
+        )
+        return cls(Recipe(design, family, np.zeros(q)), at, outlier_threshold)
+
+    @property
+    def main(self) -> Parameters:
+        return self.stratified or self.pooled
+
+    @property
+    def unit_labels(self) -> list[str]:
+        return unit_labels(self.pooled.shifts, self.recipe.responses)
+
+    def predict(self, data: Data) -> pd.DataFrame:
+        """For every row: the expected true values, p_error, outlier and pattern."""
+        return self.score(Dataset.open(data, self.recipe.columns)).frame()
+
+    def score(self, dataset: Dataset, arrays: Arrays | None = None) -> "Scored":
+        arrays = arrays or self.recipe.arrays(dataset)
+        census = arrays.cells.census
+        posterior = Posterior.unknown(len(dataset), len(arrays.reported))
+        block = self._block_of(census)
+        fallback = np.where(census.has_covariates & (block < 0), 0, -1)
+        for at, block_of_cell in (self.stratified, block), (self.pooled, fallback):
+            if at is not None:
+                posterior.fill(arrays, block_of_cell, at, self.recipe.is_lognormal)
+        return Scored(self, dataset.index, arrays.reported, posterior)
+
+    def _block_of(self, census: Census) -> Ints:
+        block = np.full(len(self.recipe.strata) + 1, -1)
+        block[list(self.own_strata)] = np.arange(len(self.own_strata))
+        return np.where(census.has_covariates, block[census.stratum], -1)
+
+    def _is_consistent(self) -> bool:
+        shape = (len(self.recipe.centre), len(self.recipe.responses))
+        own, stratified = self.own_strata, self.stratified
+        if stratified is None:
+            return self.pooled.coef.shape == (1, *shape) and not own
+        return (
+            (self.pooled.coef.shape, stratified.coef.shape) == ((1, *shape), (len(own), *shape))
+            and np.array_equal(stratified.shifts, self.pooled.shifts)
+            and all(0 <= stratum < len(self.recipe.strata) for stratum in own)
+        )
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Rows with the model's opinion of them."""
+
+    model: ContaminationModel
+    index: "pd.Index[Any]"
+    reported: Floats  # (p, rows)
+    posterior: Posterior
+
+    @property
+    def modelled(self) -> Bools:
+        """(p, rows): the cells that the model takes as evidence."""
+        return self.reported > 0 if self.model.recipe.is_lognormal else ~np.isnan(self.reported)
+
+    @cached_property
+    def has_evidence(self) -> Bools:
+        return np.asarray(self.modelled.any(axis=0))
+
+    @cached_property
+    def outlier(self) -> Bools:
+        return (self.posterior.p_error > self.model.outlier_threshold) & self.has_evidence
+
+    def patterns(self) -> "pd.Categorical[Any]":
+        """A digit for each response: 1 if it was reported, 0 if it is missing."""
+        p = len(self.reported)
+        bits = sum(
+            ~np.isnan(values) << np.int32(p - 1 - j) for j, values in enumerate(self.reported)
+        )
+        codes, kinds = pd.factorize(np.asarray(bits), sort=True, size_hint=64)
+        return pd.Categorical.from_codes(codes, pd.Index([f"{kind:0{p}b}" for kind in kinds]))
+
+    def unit_classes(self, rows: Ints | slice = slice(None)) -> Ints:
+        """Each row's likeliest unit error, if it is an outlier; else 0."""
+        return np.where(self.outlier[rows], self.posterior.unit_class[rows], 0).astype(np.intp)
+
+    def variances(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            self.posterior.variance, self.index, self.model.recipe.responses, copy=True
+        )
+
+    def frame(self) -> pd.DataFrame:
+        responses, units = self.model.recipe.responses, self.model.unit_labels
+        columns: dict[str, Any] = dict(zip(responses, self.posterior.expected.T, strict=True))
+        columns |= {"p_error": self.posterior.p_error, "outlier": self.outlier}
+        columns["pattern"] = self.patterns()
+        if len(units) > 1:
+            columns["unit_error"] = pd.Categorical.from_codes(self.unit_classes(), pd.Index(units))
+        return pd.DataFrame(
+            {name: values.copy() for name, values in columns.items()}, self.index, copy=False
+        )

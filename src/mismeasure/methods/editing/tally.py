@@ -1,0 +1,83 @@
+"""Counts over the scored rows. They add across partitions."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from mismeasure.data.arrays import Ints
+from mismeasure.data.errors import listing, quoted
+from mismeasure.methods.editing.model import Scored
+from mismeasure.methods.editing.units import USUAL_FACTOR
+
+NAMED_ROWS = 5
+# A value within this factor of a thousand times its prediction, or a thousandth, is suggestive.
+UNIT_SLACK = 3.0
+
+
+@dataclass(frozen=True)
+class Some:
+    """How many rows are of a kind, and the labels of the first few."""
+
+    count: int
+    labels: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, rows: Ints, scored: Scored) -> Self:
+        return cls(len(rows), tuple(scored.index[rows[:NAMED_ROWS]].tolist()))
+
+    def __add__(self, other: "Some") -> "Some":
+        return Some(self.count + other.count, (self.labels + other.labels)[:NAMED_ROWS])
+
+    def __str__(self) -> str:
+        shown = (quoted(label) if isinstance(label, str) else label for label in self.labels)
+        return f"{'row' if self.count == 1 else 'rows'} {listing(shown, self.count)}"
+
+
+@dataclass(frozen=True)
+class Tally:
+    informative: int  # rows with all covariates and some response
+    outliers: int
+    zeros: Ints  # by response
+    unscored: Some
+    thousandfold: Some
+    evidence: float  # Σ τd, which sets the inflation
+    largest_evidence: float
+    largest: Some
+
+    @classmethod
+    def of(cls, scored: Scored) -> Self:
+        posterior, is_lognormal = scored.posterior, scored.model.recipe.is_lognormal
+        evidence = posterior.p_error * posterior.distance
+        unscored = np.flatnonzero(np.isnan(evidence))
+        evidence[unscored] = 0
+        outliers, largest = np.flatnonzero(scored.outlier), evidence.argmax(keepdims=True)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = np.log(scored.reported[:, outliers].T / posterior.expected[outliers])
+        is_near = np.abs(np.abs(ratio) - np.log(USUAL_FACTOR)) < np.log(UNIT_SLACK)
+        return cls(
+            int(
+                np.count_nonzero(scored.has_evidence)
+                - np.count_nonzero(scored.has_evidence[unscored])
+            ),
+            len(outliers),
+            np.array([np.count_nonzero(values == 0) * is_lognormal for values in scored.reported]),
+            Some.of(unscored, scored),
+            Some.of(outliers[is_near.any(axis=1)], scored),
+            float(evidence.sum()),
+            float(evidence.max()),
+            Some.of(largest, scored),
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        leader = self if self.largest_evidence >= other.largest_evidence else other
+        return Tally(
+            self.informative + other.informative,
+            self.outliers + other.outliers,
+            self.zeros + other.zeros,
+            self.unscored + other.unscored,
+            self.thousandfold + other.thousandfold,
+            self.evidence + other.evidence,
+            leader.largest_evidence,
+            leader.largest,
+        )
