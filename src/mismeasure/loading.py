@@ -8,7 +8,17 @@ from mismeasure.data.output import AnyPath
 from mismeasure.inference.saving import read_fit
 
 # Every class that a file may ask for, with its module under `methods`.
-KINDS: dict[str, str] = {}
+KINDS = {
+    "BoundsFit": "misclassification.instrument.bounded",
+    "ChoiceFit": "misclassification.instrument.choice",
+    "Comparisons": "comparisons.result",
+    "ConstantFit": "misclassification.instrument.constant",
+    "ContaminationFit": "editing.result",
+    "Discriminant": "discriminant.result",
+    "KernelFit": "misclassification.instrument.kernel",
+    "SecondReportFit": "misclassification.instrument.bounded",
+    "StrataFit": "misclassification.instrument.strata",
+}
 
 
 def load(path: AnyPath) -> Any:
@@ -24,6 +34,6 @@ def load(path: AnyPath) -> Any:
 
 
 def _class_of(kind: str) -> Any:
-    return (
-        getattr(import_module(f"mismeasure.methods.{KINDS[kind]}"), kind) if kind in KINDS else None
-    )
+    if kind not in KINDS:
+        return None
+    return getattr(import_module(f"mismeasure.methods.{KINDS[kind]}"), kind)

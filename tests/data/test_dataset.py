@@ -93,6 +93,16 @@ def test_symbols_are_not_mistaken_for_another_encoding(opened):
     assert dataset.groups("x").labels == ("North", "€ 5")
 
 
+@pytest.mark.parametrize("dtype", [int, str])
+def test_among_many_columns_a_sum_by_chance_is_no_total(dtype):
+    counts = pd.DataFrame(np.ones((7, 100), int)).add_prefix("x")
+    counts.iloc[-1, 0] = 6
+    assert Dataset.open(counts.astype(dtype)).matrix(list(counts)).sum() == 705
+    counts.iloc[-1] = 6
+    with pytest.raises(InputError, match="holds the sum"):
+        Dataset.open(counts.astype(dtype)).matrix(list(counts))
+
+
 def test_options_settle_what_a_file_cannot(opened):
     dataset = opened("sales;staff\n1.234;-99\n12.500;4\n", decimal=",", missing=[-99])
     assert dataset.numbers("sales").tolist() == [1234, 12500]

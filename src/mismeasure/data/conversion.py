@@ -1,11 +1,11 @@
 """Turning stored columns into numbers, without a silent guess."""
 
+from collections.abc import Sequence
 from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype, is_complex_dtype, is_numeric_dtype
 
 from mismeasure.data import numerals
@@ -16,6 +16,7 @@ from mismeasure.data.sources import Source
 
 SAMPLED_CELLS = 2_000
 FOOTNOTE_ROWS = 10
+CHANCE_TOTALS = 0.05  # the share of very many columns whose last cell may be their sum by chance
 
 
 class Converter:
@@ -41,8 +42,26 @@ class Converter:
     def numbers(self, name: str) -> Floats:
         position = self._source.header.position(name)
         if position not in self._converted:
-            self._converted[position] = self._convert(name, self._source.codes(position))
+            values = self._convert(name, position)
+            self._refuse_total([name], values[:, None])
+            self._converted[position] = values
         return self._converted[position]
+
+    def matrix(self, names: Sequence[str]) -> Floats:
+        positions = [self._source.header.position(name) for name in names]
+        if not self._source.missing and all(self._source.typed_as_numbers(positions)):
+            values = self._source.columns(positions).to_numpy(np.float64, na_value=np.nan)
+            for at in np.flatnonzero(np.isinf(values).any(axis=0)).tolist():
+                self._convert(names[at], positions[at])  # to name the rows
+            columns = {}
+        else:
+            columns = {
+                at: self._convert(name, at) for name, at in zip(names, positions, strict=True)
+            }
+            values = np.column_stack([columns[at] for at in positions])
+        self._refuse_total(names, values)
+        self._converted |= columns
+        return values
 
     def missing(self, name: str) -> Bools:
         """The empty cells of a column that is meant as numbers, or as codes that look like them."""
@@ -67,7 +86,10 @@ class Converter:
         is_code = map(self._missing_codes.__contains__, map(str, cells.tolist()))
         return np.asarray(pd.isna(cells) | np.fromiter(is_code, bool, len(cells)))
 
-    def _convert(self, name: str, series: "pd.Series[Any]") -> Floats:
+    def _convert(self, name: str, position: int) -> Floats:
+        if position in self._converted:
+            return self._converted[position]
+        series = self._source.codes(position)
         if is_numeric_dtype(series.dtype) and not is_complex_dtype(series.dtype):
             values = series.to_numpy(np.float64, na_value=np.nan)
         else:
@@ -76,11 +98,6 @@ class Converter:
             values = np.where(np.isin(values, self._source.missing_numbers), np.nan, values)
         if (infinite := np.isinf(values)).any():
             raise InputError(f"{quoted(name)} is infinite in {self._where(infinite)}.")
-        if (total := _total_row(values)) is not None:
-            raise InputError(
-                f"The last row ({self._source.where(np.array([total]))}) holds the sum of "
-                f"{quoted(name)} over the others; delete it, or move it up if it is data."
-            )
         values = values.view()
         values.flags.writeable = False
         return values
@@ -143,21 +160,20 @@ class Converter:
     def _where(self, mask: Bools) -> str:
         return self._source.where(np.flatnonzero(mask))
 
-
-def is_near_total(last: ArrayLike, total: ArrayLike) -> Any:
-    # The tolerance allows for a total that was rounded for display.
-    return np.abs(np.subtract(last, total)) <= 1e-4 * np.abs(total)
-
-
-def _total_row(values: Floats) -> int | None:
-    """The position of a last number that is the sum of the others, even above some footnotes."""
-    filled = np.flatnonzero(~np.isnan(values[-FOOTNOTE_ROWS:]))
-    if not len(filled):
-        return None
-    at = max(len(values) - FOOTNOTE_ROWS, 0) + int(filled[-1])
-    last, others = values[at], values[:at]
-    # Nearly every column fails the first test, which spares a pass over it.
-    if last == 0 or (np.abs(others[:100]) >= abs(last)).any():
-        return None
-    terms = np.count_nonzero(np.nan_to_num(others))
-    return at if terms >= 5 and is_near_total(last, np.nansum(others)) else None
+    def _refuse_total(self, names: Sequence[str], values: Floats) -> None:
+        """Refuse a last row of numbers, even above some footnotes, that sums the others."""
+        start = max(len(values) - FOOTNOTE_ROWS, 0)
+        at = start + int(np.flatnonzero(~np.isnan(values[start:]).all(axis=1)).max(initial=0))
+        last, others = values[at], values[:at]
+        # Nearly every column fails the first test, which spares a pass over it.
+        suspects = np.flatnonzero(abs(last) > np.fmax.reduce(abs(others[:100]), initial=0))
+        terms = np.nan_to_num(others[:, suspects])
+        # The tolerance allows for a total that was rounded for display.
+        is_sum = np.isclose(last[suspects], terms.sum(axis=0), rtol=1e-4, atol=0)
+        totals = suspects[is_sum & (np.count_nonzero(terms, axis=0) >= 5)]
+        if len(totals) > CHANCE_TOTALS * len(names):
+            name = quoted(names[totals[0]])
+            raise InputError(
+                f"The last row ({self._source.where(np.array([at]))}) holds the sum of {name} "
+                "over the others; delete it, or move it up if it is data."
+            )

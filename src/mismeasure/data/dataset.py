@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.columns import NO_AND_YES, Binary, Groups, label_of
-from mismeasure.data.conversion import Converter, is_near_total
+from mismeasure.data.conversion import Converter
 from mismeasure.data.errors import InputError, listing, quoted
 from mismeasure.data.files import File, open_file
 from mismeasure.data.findings import RowCount
@@ -107,16 +107,9 @@ class Dataset:
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Numeric columns side by side, (rows, columns). Quick for very wide frames too."""
-        positions = [self.header.position(name) for name in names]
-        plain = not self._replaced and not self.source.missing
-        if plain and all(self.source.typed_as_numbers(positions)):
-            values = self.source.columns(positions).to_numpy(np.float64, na_value=np.nan)
-            totals = values[:-1].sum(axis=0)
-            suspect = ~np.isfinite(totals + values[-1]) | is_near_total(values[-1], totals)
-            for at in np.flatnonzero(suspect):
-                self.numbers(names[int(at)])
-            return self._select(values)
-        return np.column_stack([self.numbers(name) for name in names])
+        if self._replaced:
+            return np.column_stack([self.numbers(name) for name in names])
+        return self._select(self._converter.matrix(names))
 
     def weights(self, name: str | None) -> Floats:
         """Weights of 0 or more, present in every row; all 1 without a column."""
