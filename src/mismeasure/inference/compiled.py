@@ -16,7 +16,7 @@ _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 def kernel(function: Function) -> Function:
     """Compile a function of numbers and arrays. Division by zero gives infinity, as in NumPy."""
-    return _compile(function, inline="never")
+    return _compile(function)
 
 
 def inlined(function: Function) -> Function:
@@ -24,10 +24,23 @@ def inlined(function: Function) -> Function:
     return _compile(function, inline="always")
 
 
-def _compile(function: Function, inline: str) -> Function:
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", inline=inline)(
-        function
-    )
+def in_place(function: Function) -> Function:
+    """Like `kernel`, for a function that makes no arrays and returns none.
+
+    Without reference counts it compiles faster, and calling it from a kernel costs less.
+    """
+    return _compile(function, _nrt=False)
+
+
+def subroutine(function: Function) -> Function:
+    """Like `in_place`, for a function that only kernels call; Python cannot."""
+    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(
+        nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options
+    )(function)
     # With no writable folder for the cache, each process compiles for itself.
     with suppress(RuntimeError):
         compiled.enable_caching()

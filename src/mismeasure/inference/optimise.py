@@ -110,7 +110,8 @@ def maximise(
     point = objective(theta)
     if point is None or not _is_finite(point):
         raise FloatingPointError("The likelihood is not finite at the starting values.")
-    curvature: Floats | Structured = np.eye(len(theta)) if information is None else information
+    curvature = information if point.information is None else point.information
+    curvature = np.eye(len(theta)) if curvature is None else curvature
     path, evaluations = [point.value], 1
     while True:
         curvature = curvature if point.information is None else point.information
