@@ -12,6 +12,8 @@ Codes: TypeAlias = NDArray[np.int32]
 
 # Three objects and an answer must fit in one 64-bit key.
 MAX_OBJECTS = 1_000_000
+# bincount copies its arguments, which is cheap while the copies are small.
+CHUNK = 2**18
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,11 @@ class Triples:
 
     def by_object(self, values: ArrayLike) -> Floats:
         """Each object's sum of values that are given by member, by triple or once for all."""
-        spread = np.broadcast_to(values, self.members.shape)
-        sums = [np.bincount(m, row, self.size) for m, row in zip(self.members, spread, strict=True)]
-        return np.asarray(np.sum(sums, axis=0), np.float64)
+        spread, sums = np.broadcast_to(values, self.members.shape), np.zeros(self.size)
+        for start in range(0, spread.shape[1], CHUNK):
+            part = np.s_[:, start : start + CHUNK]
+            sums += np.bincount(self.members[part].ravel(), spread[part].ravel(), self.size)
+        return sums
 
 
 @dataclass(frozen=True)

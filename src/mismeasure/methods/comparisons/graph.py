@@ -44,6 +44,11 @@ def separate_sets(triples: Triples) -> int:
     """Into how many sets the objects fall that no triple links to one another."""
     from scipy.sparse.csgraph import connected_components
 
-    ends = np.array([triples.members[0].repeat(2), triples.members[1:].T.ravel()])
-    links = upper_triangle(ends, np.ones(ends.shape[1]), triples.size)
-    return int(connected_components(links, directed=False)[0])
+    # A few triples for each object nearly always link them all, which spares reading the rest.
+    for step in (1 + triples.members.shape[1] // (8 * triples.size), 1):
+        members = triples.members[:, ::step]
+        ends = np.array([members[0].repeat(2), members[1:].T.ravel()])
+        links = upper_triangle(ends, np.ones(ends.shape[1]), triples.size)
+        if (sets := connected_components(links, directed=False)[0]) == 1:
+            break
+    return int(sets)

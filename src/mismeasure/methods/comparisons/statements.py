@@ -98,11 +98,11 @@ def _names_in(dataset: Dataset, name: str) -> Groups:
 
 
 def _refuse_lost_header(dataset: Dataset, names: Sequence[str], columns: Sequence[Groups]) -> None:
-    is_object = (any(name in column.labels for column in columns) for name in names)
-    if dataset.source.lines is not None and any(is_object):
+    found = [name for name in names if any(name in column.labels for column in columns)]
+    if found and dataset.source.lines is not None:
         raise InputError(
-            f"The file seems to have no header: it starts with {listing(map(quoted, names))}, "
-            "which look like objects. Add a line of column names, or give one with --central."
+            f"The file seems to have no header: its first line holds {quoted(found[0])}, which is "
+            "also a value below. Start the file with column names that are not values."
         )
 
 
@@ -163,7 +163,7 @@ class Labels:
     def read(cls, labels: Data, objects: Sequence[str]) -> Self:
         dataset, names = _open_labels(labels)
         who, classes = _names_in(dataset, names[0]), dataset.groups(names[1])
-        _refuse_lost_header(dataset, names[1:], [classes])
+        _refuse_lost_header(dataset, names, [classes])
         positions = who.recode(objects)
         is_used = (positions >= 0) & (classes.codes >= 0)
         used = dataset.take(is_used)

@@ -85,7 +85,8 @@ def _facts(fit: "Comparisons") -> Facts:
 def _clusters(table: pd.DataFrame) -> Table:
     members = table.reset_index().groupby("cluster")["object"]
     examples = members.agg(lambda objects: listing(objects.head(3), len(objects)))
-    return Table("Clusters", pd.DataFrame({"objects": members.size(), "such as": examples}))
+    sizes = pd.DataFrame({"objects": members.size(), "such as": examples})
+    return Table("Clusters", sizes, "With few statements, sizes come out more equal than they are.")
 
 
 def _classes(table: pd.DataFrame) -> Table:
