@@ -97,8 +97,7 @@ def _column_findings(training: Training) -> Iterator[Finding]:
     if redundant := [at for at in dependent.tolist() if at not in hidden]:
         yield Finding(
             "dependent",
-            f"Left out for following from variables in the rule: {_named(names, redundant)}. "
-            "Within tolerance, nothing is lost.",
+            f"Left out for following from variables in the rule: {_named(names, redundant)}.",
         )
 
 
@@ -113,7 +112,7 @@ def _separates_in_combination(training: Training) -> list[int]:
     between = ((others.scatter.between - inside.scatter.between @ slopes) ** 2).sum(axis=0)
     tolerance = training.procedure.stepwise.tolerance if training.procedure.stepwise else SINGULAR
     floor = tolerance * others.scatter.diagonal
-    return list(trained.dependent[(within <= floor) & (between > 100 * floor)].tolist())
+    return list(trained.dependent[(within <= floor) & (between > 10 * floor)].tolist())
 
 
 def _size_findings(training: Training) -> Iterator[Finding]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import fdtrc
@@ -146,8 +145,7 @@ class _Sweep:
         self._loadings = np.empty((self._most, len(self.left)))  # of every column
         self._basis = np.zeros((self._most, self._most))  # in terms of the variables inside
         self._centroids = np.empty((self._most, len(scatter.counts)))  # Z
-        self._identity = np.eye(len(scatter.counts))
-        self._metric: Any = self._identity  # (I + ZᵀZ)⁻¹
+        self._root: Floats | None = None
 
     def enter_all(self, columns: Sequence[int]) -> list[int]:
         """Enter columns in order, and return those that cannot."""
@@ -164,8 +162,7 @@ class _Sweep:
         if len(self.inside) == self._most:
             return None
         columns = (self.left > self._floor).nonzero()[0]
-        gain = np.einsum("kj,kj->j", self._metric @ self._between, self._between)
-        gain = gain[columns] / self.left[columns]
+        gain = self._squared_lengths(self._between)[columns] / self.left[columns]
         batch = 1
         while len(columns):
             # The very best nearly always keeps the others' tolerance, so few are checked.
@@ -183,16 +180,24 @@ class _Sweep:
         if size == self.forced:
             return None
         basis = self._basis[:size, self.forced : size]
-        own = basis.T @ self._centroids[:size]
-        loss = np.einsum("ik,ik->i", own @ self._metric, own) / np.einsum("ij,ij->j", basis, basis)
+        own = self._centroids[:size].T @ basis
+        loss = self._squared_lengths(own) / np.einsum("ij,ij->j", basis, basis)
         worst = _first_best(-loss)
         gain = loss[worst] / max(1 - loss[worst], 1e-300)
         return self._step("remove", self.inside[self.forced + worst], gain, size - 1)
 
     def take(self, step: Step) -> None:
         (self._enter if step.action == "enter" else self._remove)(step.term)
-        centroids = self._centroids[: len(self.inside)]
-        self._metric = np.linalg.inv(self._identity + centroids.T @ centroids)
+        self._root = None
+
+    def _squared_lengths(self, vectors: Floats) -> Floats:
+        """hᵀ(I + ZᵀZ)⁻¹h for each column h. ZᵀZ itself would swamp I if groups lie far apart."""
+        if self._root is None:
+            stacked = np.vstack([self._centroids[: len(self.inside)], np.eye(len(vectors))])
+            _, sizes, directions = np.linalg.svd(stacked, full_matrices=False)
+            self._root = np.asarray(directions / sizes[:, None])
+        white = self._root @ vectors
+        return np.asarray(np.einsum("kj,kj->j", white, white))
 
     def _step(self, action: str, column: int, gain: float, others: int) -> Step:
         df = (self._df_between, self._df_within - others)
