@@ -9,13 +9,18 @@ from mismeasure.inference.saving import read_fit
 
 # Every class that a file may ask for, with its module under `methods`.
 KINDS = {
+    "Accuracy": "misclassification.indices",
     "BoundsFit": "misclassification.instrument.bounded",
     "ChoiceFit": "misclassification.instrument.choice",
     "Comparisons": "comparisons.result",
     "ConstantFit": "misclassification.instrument.constant",
     "ContaminationFit": "editing.result",
+    "CountRates": "misclassification.counts",
+    "DesignRegression": "misclassification.by_design",
     "Discriminant": "discriminant.result",
     "KernelFit": "misclassification.instrument.kernel",
+    "LikelihoodRegression": "misclassification.by_likelihood",
+    "Prevalence": "misclassification.shares",
     "SecondReportFit": "misclassification.instrument.bounded",
     "StrataFit": "misclassification.instrument.strata",
 }

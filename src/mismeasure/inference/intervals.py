@@ -54,11 +54,17 @@ def propagated_interval(
 
 
 def profile_limit(
-    drop: Callable[[float], float], estimate: float, step: float, bound: float, level: float
+    drop: Callable[[float], float],
+    estimate: float,
+    step: float,
+    bound: float,
+    level: float,
+    precision: float = PROFILE_PRECISION,
 ) -> float:
     """Where `drop`, twice the fall in log-likelihood, first passes z² on the way to `bound`.
 
     `step` is about one standard error, signed. The result is `bound` if the data never object.
+    `precision` is in standard errors.
     """
     from scipy.optimize import brentq
 
@@ -69,7 +75,7 @@ def profile_limit(
     def excess(value: float) -> float:
         if value not in known:
             gap = min(max(drop(value), 0.0) ** 0.5, 10 * z) - z
-            known[value] = gap if abs(gap) > PROFILE_PRECISION else 0.0
+            known[value] = gap if abs(gap) > precision else 0.0
         return known[value]
 
     inside = estimate
@@ -77,7 +83,7 @@ def profile_limit(
         outside = estimate + 1.05 * z * step * 2**doubling
         outside = min(outside, bound) if step > 0 else max(outside, bound)
         if excess(outside) >= 0:
-            return float(brentq(excess, inside, outside, xtol=PROFILE_PRECISION * abs(step)))
+            return float(brentq(excess, inside, outside, xtol=precision * abs(step)))
         inside = outside
     return bound
 

@@ -1,0 +1,165 @@
+"""The regression that rests on how rows were chosen for checking, not on a model of the errors."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from mismeasure.data.arrays import Floats
+from mismeasure.data.errors import InputError, counted, listing, quoted
+from mismeasure.data.findings import Finding
+from mismeasure.display.blocks import Block
+from mismeasure.inference.hypotheses import HypothesisTest
+from mismeasure.inference.intervals import wald_interval
+from mismeasure.inference.result import require_rows
+from mismeasure.methods.misclassification.by_likelihood import LikelihoodRegression
+from mismeasure.methods.misclassification.checked import (
+    Equation,
+    Solution,
+    fit_guess,
+    guess_features,
+)
+from mismeasure.methods.misclassification.labels import read_probabilities
+from mismeasure.methods.misclassification.problem import DesignOptions, Problem
+from mismeasure.methods.misclassification.result import Extras, Regression
+from mismeasure.methods.misclassification.sample import Sample
+from mismeasure.methods.misclassification.strata import Strata, find_strata
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class DesignRegression(Regression):
+    tuning: float  # λ: 0 uses the checked rows alone
+    n_checked: int
+    checking: str  # how rows are taken to have been chosen, in words
+    guess: Floats  # the coefficients of `guess_features` in the logit of being truly 1
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        sample, options = problem.sample, problem.options
+        assert isinstance(options, DesignOptions)
+        checked, findings = ~np.isnan(sample.truth), problem.findings
+        if problem.error.probability is None:
+            strata = _strata(problem, options)
+            chances = strata.shares_checked(checked, sample.weights)
+            checking = (
+                f"at random within strata of {listing(strata.by)}" if strata.by else "at random"
+            )
+            findings += strata.findings(checked, sample.weights)
+        elif options.strata is None:
+            strata, checking = None, "with the given probabilities"
+            chances, doubts = read_probabilities(
+                problem.used, problem.error.probability, checked, sample.weights
+            )
+            findings += doubts
+        else:
+            raise InputError("Give the probability of being checked or the strata, not both.")
+        coefficients, guess = fit_guess(sample)
+        guess = sample.label if options.guess == "label" else guess
+        solution = Equation(sample, guess, chances, strata).solve(options.tuning)
+        names, estimate = sample.model.design.names, solution.estimate
+        undetermined = tuple(compress(names, np.isnan(estimate.values)))
+        rates = _rates(sample, sample.weights * checked / chances)
+        return cls(
+            method="design",
+            model=sample.model,
+            names=names,
+            estimates=estimate.values,
+            covariance=estimate.covariance,
+            degrees=estimate.degrees,
+            error_rates=rates,
+            errors_from=problem.sandwich,
+            nobs=problem.nobs,
+            row_count=problem.row_count,
+            convergence=solution.convergence,
+            undetermined=undetermined,
+            tuning=solution.tuning,
+            n_checked=int(checked.sum()),
+            checking=checking,
+            guess=coefficients,
+            findings=(*findings, *_diagnose(solution, undetermined, rates)),
+            problem=problem,
+        )
+
+    @cached_property
+    def likelihood(self) -> LikelihoodRegression:
+        """The maximum-likelihood fit to the same rows."""
+        return LikelihoodRegression.of(require_rows(self.problem))
+
+    def differential_test(self) -> HypothesisTest:
+        """That the rates are constant, as the likelihood assumes and this estimate does not."""
+        if self.saved_extras and self.saved_extras.tests:
+            return self.saved_extras.tests[0]
+        return self.likelihood.differential_test()
+
+    def _interval(self, level: float) -> tuple[Floats, Floats]:
+        return wald_interval(self.estimates, np.sqrt(self._variances()), level, self.degrees)
+
+    def _compute_extras(self) -> Extras:
+        limits, beside = np.array(self._interval(0.95)), {"naive": self._naive}
+        with suppress(InputError):  # there is no likelihood for this family, or for these rates
+            table = require_rows(self.likelihood.fitted).estimate.table()[: len(self.names)]
+            return Extras(limits, beside | {"likelihood": table}, (self.differential_test(),))
+        return Extras(limits, beside)
+
+    def _p_true(self, sample: Sample) -> Floats:
+        features = guess_features(sample)
+        if self.guess.shape != features.shape[:1]:
+            raise InputError("The saved fit's parameters do not belong to its model.")
+        return np.where(np.isnan(sample.truth), expit(self.guess @ features), sample.truth)
+
+    def _content(self) -> dict[str, Any]:
+        return super()._content() | {"n_checked": self.n_checked, "tuning": self.tuning}
+
+    def _describe(self) -> tuple[dict[str, str], list[Block], list[str]]:
+        facts = {
+            "Method": f"design-based, with weight {self.tuning:.2f} on the unchecked rows",
+            "Checked": counted(self.n_checked, "row"),
+        }
+        assumptions = [
+            f"Rows were chosen for checking {self.checking}, not for looking wrong.",
+            f"{self.model.error.truth} is right wherever it is given. The errors may follow any pattern.",
+        ]
+        return facts, [self._parameter_table("Corrected estimates")], assumptions
+
+
+def _strata(problem: Problem, options: DesignOptions) -> Strata:
+    if options.strata is None:
+        return find_strata(problem.sample)
+    if columns := options.strata_columns:
+        return Strata.of(columns, problem.used.groups(*columns))
+    return Strata.single(len(problem.used))
+
+
+def _rates(sample: Sample, weights: Floats) -> Floats:
+    """The share of wrong labels among true 0s and true 1s, with checked rows weighted up."""
+    rows = np.flatnonzero(weights)
+    cells = (2 * sample.truth[rows] + sample.label[rows]).astype(np.intp)
+    table = np.bincount(cells, weights[rows], 4).reshape(2, 2)
+    if not table.sum(axis=1).all():
+        raise InputError(
+            f"Every checked row has the same value of {quoted(sample.model.error.truth)}, so the "
+            "other class is never seen; check more rows."
+        )
+    return np.asarray(table[[0, 1], [1, 0]] / table.sum(axis=1))
+
+
+def _diagnose(solution: Solution, undetermined: tuple[str, ...], rates: Floats) -> list[Finding]:
+    findings = solution.convergence.findings()
+    if undetermined:
+        message = (
+            f"The checked rows cannot determine {listing(map(quoted, undetermined))}: some group "
+            "has none of them, or shows only one outcome among them. Check more rows there, merge "
+            'groups, or use method="likelihood", which assumes more.'
+        )
+        findings.append(Finding("too_few_checked", message))
+    elif solution.fell_back:
+        message = "Using the unchecked rows gave no solution, so the estimate rests on the checked"
+        findings.append(Finding("checked_rows_only", f"{message} rows alone. Check more rows."))
+    if rates.sum() > 1:
+        message = "The label is wrong more often than chance. See that it is coded like the truth."
+        findings.append(Finding("label_reversed", message))
+    return findings

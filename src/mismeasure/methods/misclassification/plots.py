@@ -1,0 +1,66 @@
+"""Estimates with their intervals, one to a line."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mismeasure.display.figures import BLUE, GREEN, GREY, INK, MARKERS, RED, new_figure
+
+MOST_LINES = 30
+_COLOURS = (BLUE, RED, GREEN)
+
+
+def plot_coefficients(compared: pd.DataFrame, focus: str) -> Figure:
+    """`compared` is indexed by estimator and term. Each term has its own scale, if there is room."""
+    tables = {name: compared.xs(name) for name in compared.index.unique("estimator")}
+    names = list(compared.index.unique("term"))
+    terms = [name for name in names if name != "Intercept" or name == focus]
+    title = "Coefficients before and after correction, with 95% intervals"
+    if len(terms) > 8:
+        shown = {name: pd.DataFrame(table.loc[terms]) for name, table in tables.items()}
+        return plot_intervals(shown, title, "coefficient", reference=0)
+    figure = new_figure(7.0, 1.1 + 0.85 * len(terms))
+    for axes, term in zip(figure.subplots(len(terms), squeeze=False)[:, 0], terms, strict=True):
+        _draw(axes, {name: pd.DataFrame(table.loc[[term]]) for name, table in tables.items()}, 0)
+    return _finish(figure, title)
+
+
+def plot_intervals(
+    tables: Mapping[str, pd.DataFrame], title: str, scale: str, reference: float | None = None
+) -> Figure:
+    """Each table has estimate, lower and upper for the same terms."""
+    count = len(next(iter(tables.values())))
+    figure = new_figure(7.0, 1.5 + (0.16 + 0.1 * len(tables)) * min(count, MOST_LINES))
+    axes = figure.subplots()
+    _draw(axes, {name: table.head(MOST_LINES) for name, table in tables.items()}, reference)
+    axes.set_xlabel(scale + f" (the first {MOST_LINES} of {count:,})" * (count > MOST_LINES))
+    return _finish(figure, title)
+
+
+def _draw(axes: Axes, tables: Mapping[str, pd.DataFrame], reference: float | None) -> None:
+    values = np.concatenate([t[["estimate", "lower", "upper"]].to_numpy() for t in tables.values()])
+    finite = np.r_[values[np.isfinite(values)], [] if reference is None else [reference]]
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
+    margin = 0.05 * (high - low) or 0.5
+    edges = (low - margin, high + margin)
+    for at, (name, table) in enumerate(tables.items()):
+        y = np.arange(len(table)) + 0.24 * (at - (len(tables) - 1) / 2)
+        # An infinite limit runs off the edge.
+        axes.hlines(y, table["lower"].clip(*edges), table["upper"].clip(*edges), _COLOURS[at])
+        axes.plot(table["estimate"], y, MARKERS[at], color=_COLOURS[at], markersize=5, label=name)
+    if reference is not None:
+        axes.axvline(reference, color=INK, linewidth=0.8, linestyle=":")
+    axes.set_yticks(range(len(table)), list(table.index))
+    axes.set(xlim=edges, ylim=(len(table) - 0.5, -0.5))
+    axes.grid(axis="x", color=GREY, alpha=0.3, linewidth=0.6)
+
+
+def _finish(figure: Figure, title: str) -> Figure:
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    if len(labels) > 1:
+        figure.legend(handles, labels, loc="outside lower center", ncols=len(labels))
+    figure.suptitle(title, x=0.01, ha="left")
+    return figure

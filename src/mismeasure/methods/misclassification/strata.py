@@ -1,0 +1,144 @@
+"""Groups of rows that had the same chance of being checked, found from the data."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+from scipy.special import xlogy
+
+from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.columns import Groups
+from mismeasure.data.errors import InputError, counted
+from mismeasure.data.findings import Finding
+from mismeasure.methods.misclassification.sample import Sample
+
+# Twice the log-likelihood ratio that makes a cut; chance reaches it about once in 500 times.
+CUT_EVIDENCE = 17.0
+# A numeric outcome is also halved, this many times, while each half keeps this many checked rows.
+HALVINGS, CHECKED_PER_HALF = 3, 40
+COVARIATE_EVIDENCE = 4.0  # standard errors
+FEW_CHECKED = 5
+
+
+@dataclass(frozen=True)
+class Strata:
+    codes: Ints
+    names: tuple[str, ...]
+    by: tuple[str, ...]  # the columns that tell them apart
+
+    @classmethod
+    def single(cls, rows: int) -> "Strata":
+        return cls(np.zeros(rows, np.intp), ("",), ())
+
+    @classmethod
+    def of(cls, columns: Sequence[str], groups: Groups) -> "Strata":
+        names = tuple(f"{':'.join(columns)} = {label}" for label in groups.labels)
+        return cls(groups.codes, names, tuple(columns))
+
+    def totals(self, values: Floats) -> Floats:
+        return np.asarray(np.bincount(self.codes, values, len(self.names)))
+
+    def shares_checked(self, checked: Bools, weights: Floats) -> Floats:
+        """For each row. A stratum of which nothing is known is refused."""
+        sizes, counts = self.totals(weights), self.totals(weights * checked)
+        for at in np.flatnonzero((counts == 0) & (sizes > 0)):
+            raise InputError(
+                f"None of the {counted(sizes[at], 'row')} with {self.names[at]} is checked, so "
+                "nothing shows their true values. Check some; or give probability= if they had a "
+                'chance of being checked; or use method="likelihood", which assumes more.'
+            )
+        return np.asarray((counts / np.where(sizes > 0, sizes, 1))[self.codes])
+
+    def findings(self, checked: Bools, weights: Floats) -> list[Finding]:
+        sizes, counts = self.totals(weights), self.totals(weights * checked)
+        thin = list(compress(self.names, (counts < FEW_CHECKED) & (sizes > 2 * counts)))
+        message = (
+            f"Fewer than {FEW_CHECKED} rows are checked where {'; and where '.join(thin[:3])}, so "
+            "the intervals may be too narrow. Check more rows there."
+        )
+        return [Finding("thin_stratum", message)] if any(thin) else []
+
+    def crossed(self, name: str, values: Floats, labels: tuple[str, str]) -> "Strata":
+        names = (_joined(old, f"{name} = {label}") for old in self.names for label in labels)
+        return Strata(2 * self.codes + values.astype(np.intp), tuple(names), (*self.by, name))
+
+    def cut(
+        self, name: str, values: Floats, checked: Bools, weights: Floats, halvings: int = 0
+    ) -> "Strata":
+        """Each stratum divided where the share of checked rows changes with `values`."""
+        codes, names = np.zeros_like(self.codes), list[str]()
+        for code, old in enumerate(self.names):
+            rows = np.flatnonzero(self.codes == code)
+            levels, at = np.unique(values[rows], return_inverse=True)
+            sizes, counts = (
+                np.r_[0, np.bincount(at, part[rows]).cumsum()]
+                for part in (weights, weights * checked)
+            )
+            cuts = list(_cuts(sizes, counts, 0, len(levels), halvings))
+            codes[rows] = len(names) + np.searchsorted(cuts, at, side="right")
+            spans = zip([0, *cuts], [*cuts, len(levels)], strict=True)
+            names += [_joined(old, _span(name, levels, *s)) for s in spans] if cuts else [old]
+        return (
+            Strata(codes, tuple(names), (*self.by, name)) if len(names) > len(self.names) else self
+        )
+
+
+def find_strata(sample: Sample) -> Strata:
+    """By label and outcome, and by any covariate on which checking evidently depended."""
+    model, checked, weights = sample.model, ~np.isnan(sample.truth), sample.weights
+    strata = Strata.single(len(checked)).crossed(model.error.column, sample.label, model.labels)
+    outcome = model.design.formula.single_response()
+    if not model.is_outcome:
+        if np.isin(sample.y, (0, 1)).all():
+            strata = strata.crossed(outcome, sample.y, model.outcome_labels or ("0", "1"))
+        else:
+            strata = strata.cut(outcome, sample.y, checked, weights, HALVINGS)
+    names = (model.truth_design or model.design).names
+    surprise = checked - strata.shares_checked(checked, weights)
+    for name, values in zip(names, sample.covariates.T, strict=True):
+        terms = surprise * (values - values.mean())
+        if sample.clusters is None:
+            variance = weights @ terms**2
+        else:
+            variance = np.square(np.bincount(sample.clusters, weights * terms)).sum()
+        if (weights @ terms) ** 2 > COVARIATE_EVIDENCE**2 * variance:
+            strata = strata.cut(name, values, checked, weights)
+            surprise = checked - strata.shares_checked(checked, weights)
+    return strata
+
+
+def _cuts(sizes: Floats, counts: Floats, start: int, end: int, halvings: int) -> Iterator[int]:
+    """Binary segmentation of the levels from `start` to `end`; the totals are cumulative."""
+    size, count = sizes[start : end + 1] - sizes[start], counts[start : end + 1] - counts[start]
+    # The best cut is always next to a checked level.
+    places = 1 + np.flatnonzero(count[2:] > count[:-2])
+    if not len(places):
+        return
+    size_below, below = size[places], count[places]
+    fits = _binomial(below, size_below) + _binomial(count[-1] - below, size[-1] - size_below)
+    best = fits.argmax()
+    if 2 * (fits[best] - _binomial(count[-1], size[-1])) < CUT_EVIDENCE:
+        smaller = np.minimum(below, count[-1] - below)
+        best, halvings = smaller.argmax(), halvings - 1
+        if halvings < 0 or smaller[best] < CHECKED_PER_HALF:
+            return
+    cut = start + int(places[best])
+    yield from _cuts(sizes, counts, start, cut, halvings)
+    yield cut
+    yield from _cuts(sizes, counts, cut, end, halvings)
+
+
+def _binomial(count: Floats, size: Floats) -> Floats:
+    rest = np.maximum(size - count, 0)
+    return np.asarray(xlogy(count, count / size) + xlogy(rest, rest / size))
+
+
+def _span(name: str, levels: Floats, start: int, end: int) -> str:
+    if end == start + 1:
+        return f"{name} = {levels[start]:.4g}"
+    return f"{name} from {levels[start]:.4g} to {levels[end - 1]:.4g}"
+
+
+def _joined(old: str, new: str) -> str:
+    return f"{old}, {new}" if old else new
