@@ -20,7 +20,7 @@ from mismeasure.methods.misclassification.instrument.cells import (
     Cells,
     raw_values,
 )
-from mismeasure.methods.misclassification.instrument.comparison import CORRECTED, Approach
+from mismeasure.methods.misclassification.instrument.comparison import CORRECTED, Approach, possible
 from mismeasure.methods.misclassification.instrument.constrained import Correction
 from mismeasure.methods.misclassification.instrument.diagnostics import Diagnostics
 from mismeasure.methods.misclassification.instrument.fit import InstrumentFit, rates_sentence
@@ -40,11 +40,10 @@ class BoundsFit(InstrumentFit):
     @property
     def bounds(self) -> tuple[float, float]:
         """The estimated ends of the range that the effect lies in."""
-        lower, upper = self.region.ends
-        return float(lower), float(upper)
+        return possible(self.region.ends, self.is_binary)
 
     def _limits(self, level: float) -> tuple[Floats, Floats]:
-        lower, upper = self.region.interval(self.moment_covariance, level)
+        lower, upper = possible(self.region.interval(self.moment_covariance, level), self.is_binary)
         return np.array([lower]), np.array([upper])
 
     def _corrected(self) -> list[Approach]:

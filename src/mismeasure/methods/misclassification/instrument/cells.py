@@ -3,7 +3,7 @@
 Everything here works on many sets of cells at once, such as the nodes of a grid.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -50,9 +50,8 @@ class Cells:
     def of(cls, sample: Sample) -> Self:
         """The plain means at those values of the instrument that occur."""
         weighted = sample.weights * sample.standard
-        powers = (sample.weights, weighted, weighted * sample.standard)
-        sums = np.stack([np.bincount(sample.cell, p, 2 * sample.n_values) for p in powers], -1)
-        sums = sums.reshape(-1, 2, 3)
+        powers = (sample.counts, sample.totals(weighted), sample.totals(weighted * sample.standard))
+        sums = np.stack(powers, axis=-1)
         occurs = sums[..., 0].any(axis=1)
         counts = sums[occurs, :, :1].sum(axis=1, keepdims=True)
         first = sums[occurs] / counts
@@ -60,14 +59,13 @@ class Cells:
         if sample.clusters is None:
             return cells
         _, clusters = np.unique(sample.clusters, return_inverse=True)
-        size, position = len(counts), (np.cumsum(occurs) - 1)[sample.v]
+        position = (np.cumsum(occurs) - 1)[sample.v]
         terms = moments(sample.x, sample.standard) - cells.means[position]
         terms *= (sample.weights / cells.counts[position])[:, None]
-        length = size * (clusters.max() + 1)
-        totals = np.stack([np.bincount(clusters * size + position, t, length) for t in terms.T], -1)
-        totals = totals.reshape(-1, 3 * size)
-        covariance = score_spread(totals, np.arange(len(totals)))
-        return cls(cells.means, covariance, cells.counts, cells.origin, cells.unit)
+        totals = np.zeros((clusters.max() + 1, *cells.means.shape))
+        np.add.at(totals, (clusters, position), terms)
+        covariance = score_spread(totals.reshape(len(totals), -1), np.arange(len(totals)))
+        return replace(cells, covariance=covariance)
 
     @property
     def reported(self) -> Floats:
@@ -99,7 +97,7 @@ class Cells:
         return np.asarray(self.covariance + added.repeat(3, axis=-1)[..., None] * np.eye(3 * size))
 
     def influence(self, gradient: Floats) -> Floats:
-        """gradient · ((x, y, xy) − means), as an intercept and a slope in y: (..., values, x, 2)."""
+        """gradient · ((x, y, xy) − means), as intercept and slope in y: (..., values, x, 2)."""
         gradient = gradient.reshape(self.means.shape)
         return np.asarray(np.einsum("...a,...xaj->...xj", gradient, _deviations(self.means)))
 
@@ -130,7 +128,7 @@ class ClosedForm:
 
     @property
     def errors(self) -> Floats:
-        return np.sqrt(self.covariance.diagonal(0, -2, -1).clip(0))
+        return np.asarray(np.sqrt(self.covariance.diagonal(0, -2, -1).clip(0)))
 
 
 def solve(cells: Cells) -> ClosedForm:
@@ -176,7 +174,7 @@ def units(cells: Cells) -> Floats:
 
 
 def in_own_units(quantities: Floats, cells: Cells) -> Floats:
-    return quantities * units(cells) + np.array([0, cells.origin, cells.origin, 0, 0])
+    return np.asarray(quantities * units(cells) + np.array([0, 1, 1, 0, 0]) * cells.origin)
 
 
 def is_admissible(values: Floats, cells: Cells, is_binary: bool) -> Bools:

@@ -11,7 +11,7 @@ from scipy.special import expit
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.design import Design
-from mismeasure.data.errors import InputError, check_limit, quoted
+from mismeasure.data.errors import InputError, check_limit
 from mismeasure.data.findings import Finding
 from mismeasure.data.formula import Formula
 from mismeasure.data.misclassified import RATE_NAMES
@@ -38,7 +38,7 @@ from mismeasure.methods.misclassification.instrument.plain import Plain
 from mismeasure.methods.misclassification.instrument.problem import Problem
 from mismeasure.methods.misclassification.instrument.sample import Sample
 from mismeasure.methods.misclassification.instrument.series import Series
-from mismeasure.methods.misclassification.instrument.sieve import VANISHED, Sieve
+from mismeasure.methods.misclassification.instrument.sieve import Sieve
 from mismeasure.methods.misclassification.instrument.smoothing import Smooth
 
 MAX_SIEVE_PARAMETERS = 400
@@ -124,9 +124,7 @@ class ChoiceFit(InstrumentFit):
         return [Table(f"The uncorrected {self.family}", self.naive, note)]
 
     def _assumptions(self) -> list[str]:
-        shape = (
-            f"Given the truth, the outcome follows a {self.family} model in the formula's terms."
-        )
+        shape = f"Given the truth, the outcome follows the formula's {self.family} model."
         return [*super()._assumptions(), shape]
 
     def _content(self) -> dict[str, Any]:
@@ -177,11 +175,6 @@ class _Model:
 
 
 def fit_choice(problem: Problem, method: str, family: str) -> ChoiceFit:
-    if not problem.sample.is_binary:
-        raise InputError(
-            f"A {family} model needs an outcome that is 0 or 1, or has two labels, unlike "
-            f"{quoted(problem.formula.single_response())}."
-        )
     model = _Model.of(problem, family)
     return _fit_sieve(model) if method == "sieve" else _fit_minimum_distance(model)
 
@@ -233,7 +226,7 @@ def _fit_sieve(model: _Model) -> ChoiceFit:
 def _sieve_estimates(sieve: Sieve, change: Floats, theta: Floats) -> tuple[Floats, Floats]:
     rates, by_rates = sieve.mean_rates(theta)
     by_coefficients = change @ np.eye(len(change), len(theta))
-    estimates = np.r_[by_coefficients @ theta, rates * (rates >= VANISHED)]
+    estimates = np.r_[by_coefficients @ theta, rates.round(12)]
     return estimates, np.vstack([by_coefficients, by_rates])
 
 
@@ -248,7 +241,7 @@ def _fit_minimum_distance(model: _Model) -> ChoiceFit:
     problem, change = model.problem, model.to_coefficients
     window = Window.of(problem)
     smooth = window.smoother.smooth(window.bandwidth, problem.sample.weights)
-    findings = local_findings(problem, window, smooth)
+    findings = local_findings(window, smooth)
     theta, influence, clipped = _project(model, window, smooth, problem.sample)
     if np.isnan(theta).any():
         raise InputError("The covariates are collinear within the trimmed range; widen it.")
@@ -274,7 +267,7 @@ def _fit_minimum_distance(model: _Model) -> ChoiceFit:
 def _project(
     model: _Model, window: Window, smooth: Smooth, sample: Sample
 ) -> tuple[Floats, Floats, float]:
-    """Least squares of F⁻¹(local probability) on the designs; rows' influence; the share clipped."""
+    """Least squares of F⁻¹(local probability) on the designs, rows' influence, share clipped."""
     link = link_code(model.family)
     local = np.array([window.smoother.at_rows(smooth, mean) for mean in (MEAN_0, MEAN_1)])
     is_used = window.inside & ~np.isnan(local[0, 0])

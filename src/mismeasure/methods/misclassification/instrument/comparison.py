@@ -22,8 +22,15 @@ class Approach:
     upper: float
 
 
+def possible(ends: tuple[float, float], is_binary: bool) -> tuple[float, float]:
+    """A difference of two probabilities lies from −1 to 1."""
+    lower, upper = np.clip(ends, -1, 1) if is_binary else ends
+    return float(lower), float(upper)
+
+
 def other_approaches(problem: Problem) -> tuple[Approach, ...]:
     fits, caps = problem.regressions, problem.settings.caps
+    is_binary = problem.sample.is_binary
     capped = "; rates under their caps" * (caps != (1, 1))
     slopes = {"naive": (fits.naive, "no errors; exogenous")}
     ranges = {"bounds, exogenous": (ReportBounds.of(fits, caps).ends, "errors unrelated to y")}
@@ -34,6 +41,6 @@ def other_approaches(problem: Problem) -> tuple[Approach, ...]:
     for name, (slope, assumes) in slopes.items():
         lower, upper = map(float, wald_interval(slope.estimate, fits.error(slope), 0.95))
         approaches.append(Approach(name, assumes, slope.estimate, lower, upper))
-    for name, ((lower, upper), assumes) in ranges.items():
-        approaches.append(Approach(name, assumes + capped, np.nan, float(lower), float(upper)))
+    for name, (ends, assumes) in ranges.items():
+        approaches.append(Approach(name, assumes + capped, np.nan, *possible(ends, is_binary)))
     return tuple(approaches)

@@ -21,19 +21,23 @@ FORMS = ("cell", "kernel", "parametric")
 TESTED = {"both": (0, 1), "false_positive": (1,), "false_negative": (0,)}
 OTHER_CAUSES = "an endogenous regressor or a direct effect of the instrument also rejects"
 
-_NO_EFFECT = ("No effect", "the true regressor has no effect")
-_OVERIDENTIFICATION = ("Overidentification", "the instrument acts only through the true regressor")
+# These stand in for the tests where a method cannot make them.
+_NO_EFFECT = HypothesisTest(
+    "No effect", "the true regressor has no effect", note="go by the interval"
+)
+_OVERIDENTIFICATION = HypothesisTest(
+    "Overidentification",
+    "the instrument acts only through the true regressor",
+    note="it needs the method 'moments' and an instrument with three or more values",
+)
 
 
 @dataclass(frozen=True)
 class Diagnostics:
     form: str  # of the tests for misclassification
     misclassification: dict[str, HypothesisTest]  # by what is TESTED
-    no_effect: HypothesisTest = HypothesisTest(*_NO_EFFECT, note="go by the interval")
-    overidentification: HypothesisTest = HypothesisTest(
-        *_OVERIDENTIFICATION,
-        note="it needs the method 'moments' and an instrument with three or more values",
-    )
+    no_effect: HypothesisTest = _NO_EFFECT
+    overidentification: HypothesisTest = _OVERIDENTIFICATION
 
 
 def _titles(form: str, tested: str) -> tuple[str, str]:
@@ -60,18 +64,20 @@ def cell_tests(
 
 def no_effect_test(strata: Sequence[Cells], independent: bool) -> HypothesisTest:
     """That y has one mean in all cells of x and v. It holds however weak the instrument is."""
-    return _combined([_equal_means(cells, [[0, 1]], *_NO_EFFECT) for cells in strata], independent)
+    name, null = _NO_EFFECT.name, _NO_EFFECT.null
+    return _combined([_equal_means(cells, [[0, 1]], name, null) for cells in strata], independent)
 
 
 def overidentification_test(
     strata: Sequence[Cells], misfits: Sequence[float], independent: bool
 ) -> HypothesisTest:
+    name, null = _OVERIDENTIFICATION.name, _OVERIDENTIFICATION.null
     parts = [
-        HypothesisTest.chi_square(*_OVERIDENTIFICATION, misfit, 2 * len(cells.counts) - 4)
+        HypothesisTest.chi_square(name, null, misfit, 2 * len(cells.counts) - 4)
         for cells, misfit in zip(strata, misfits, strict=True)
         if len(cells.counts) > 2
     ]
-    return _combined(parts, independent) if parts else Diagnostics.overidentification
+    return _combined(parts, independent) if parts else _OVERIDENTIFICATION
 
 
 def parametric_tests(sample: Sample, covariates: Floats, family: str) -> dict[str, HypothesisTest]:

@@ -35,7 +35,7 @@ from mismeasure.methods.misclassification.instrument.diagnostics import (
     TESTED,
     Diagnostics,
 )
-from mismeasure.methods.misclassification.instrument.forms import tests_in_form
+from mismeasure.methods.misclassification.instrument.forms import in_form
 from mismeasure.methods.misclassification.instrument.layout import Unseen
 from mismeasure.methods.misclassification.instrument.problem import Problem
 from mismeasure.methods.misclassification.instrument.sample import Sample
@@ -66,6 +66,7 @@ class InstrumentFit(PresentedFit):
     instrument: str | None
     first_stage_f: float
     reduced_form_f: float
+    is_binary: bool  # whether the outcome is
     n_clusters: int
     facts: dict[str, str]
     approaches: tuple[Approach, ...]
@@ -82,7 +83,7 @@ class InstrumentFit(PresentedFit):
         **own: Any,
     ) -> Self:
         """A fit from its method's own fields."""
-        fits, clusters = problem.regressions, problem.sample.clusters
+        fits, sample = problem.regressions, problem.sample
         first_stage = reduced_form = np.nan
         if problem.instrument:
             first_stage, reduced_form = fits.strength(fits.x), fits.strength(fits.y)
@@ -96,10 +97,11 @@ class InstrumentFit(PresentedFit):
             instrument=problem.instrument,
             first_stage_f=first_stage,
             reduced_form_f=reduced_form,
-            n_clusters=0 if clusters is None else int(clusters.max()) + 1,
+            is_binary=sample.is_binary,
+            n_clusters=sample.n_clusters,
             facts=problem.facts,
             approaches=other_approaches(problem),
-            nobs=problem.nobs,
+            nobs=round(sample.total),
             row_count=problem.row_count,
             undetermined=tuple(name for name, value in estimates if np.isnan(value)),
             findings=(*weakness, *findings, *problem.findings, *problem.whole.findings),
@@ -130,7 +132,7 @@ class InstrumentFit(PresentedFit):
             raise InputError(f"at belongs to the kernel form, not to the {form} form.")
         tests = self.diagnostics.misclassification
         if self.method != "bounds" and (form != self.diagnostics.form or at is not None):
-            tests = tests_in_form(require_rows(self.rows).problem, form, self.family, at)
+            tests = in_form(require_rows(self.rows).problem, form, self.family, at)
         test = tests[rate]
         note = "; ".join(filter(None, [test.note, OTHER_CAUSES]))
         return replace(test, note=note) if test.available else test
@@ -148,9 +150,8 @@ class InstrumentFit(PresentedFit):
         check_resamples(resamples, seed)
         if rows.estimator is None:
             raise InputError("Bounds have an interval of their own, and take no bootstrap.")
-        return self._with_draws(
-            resampled(rows.estimator, rows.problem.sample, resamples, seed), seed
-        )
+        draws = resampled(rows.estimator, rows.problem.sample, resamples, seed)
+        return self._with_draws(draws, seed)
 
     def _with_draws(self, draws: Floats, seed: int) -> Self:
         is_defined = np.isfinite(draws)
@@ -219,7 +220,7 @@ class InstrumentFit(PresentedFit):
 
     def _effect_sentence(self, scope: str = "") -> str:
         estimate, lower, upper = self._effect()
-        noun = "probability" if "Outcome" in self.facts else "mean"
+        noun = "probability" if self.is_binary else "mean"
         subject = f"the effect of {self.regressor} on the {noun} of {self._outcome()}{scope}"
         size = "cannot be estimated" if np.isnan(estimate) else f"is {number(estimate, 3)}"
         interval = f" (95% interval {number(lower, 3)} to {number(upper, 3)})"
@@ -269,7 +270,7 @@ class InstrumentFit(PresentedFit):
             "true regressor is unrelated to the outcome's noise. Valid instrument: it acts only "
             "through the true regressor, and the error rates do not depend on it.",
         )
-        blocks = [self._fit_facts(facts), self._parameter_table(note=note), comparison]
+        blocks: list[Block] = [self._fit_facts(facts), self._parameter_table(note=note), comparison]
         blocks += [*self._tables(), *self._test_table()]
         title = "Regression on a misclassified regressor"
         return Summary(title, self._answer(), blocks, self._assumptions())

@@ -19,9 +19,7 @@ from mismeasure.methods.misclassification.instrument.smoothing import Smooth
 POLYNOMIAL_DEGREE = 3
 
 
-def tests_in_form(
-    problem: Problem, form: str, family: str, at: Any = None
-) -> dict[str, HypothesisTest]:
+def in_form(problem: Problem, form: str, family: str, at: Any = None) -> dict[str, HypothesisTest]:
     sample = problem.sample
     if form == "parametric":
         powers = Series.learn(sample, POLYNOMIAL_DEGREE).matrix(sample.covariates)

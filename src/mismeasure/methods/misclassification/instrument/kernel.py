@@ -24,7 +24,7 @@ from mismeasure.methods.misclassification.instrument.cells import (
 from mismeasure.methods.misclassification.instrument.constrained import nonnegative_rates
 from mismeasure.methods.misclassification.instrument.diagnostics import Diagnostics
 from mismeasure.methods.misclassification.instrument.fit import InstrumentFit, resampled
-from mismeasure.methods.misclassification.instrument.forms import kernel_tests, tests_in_form
+from mismeasure.methods.misclassification.instrument.forms import in_form, kernel_tests
 from mismeasure.methods.misclassification.instrument.layout import Layout, Unseen
 from mismeasure.methods.misclassification.instrument.local import (
     Window,
@@ -41,6 +41,8 @@ if TYPE_CHECKING:
 WIDTHS = {"half": 0.5, "as fitted": 1.0, "double": 2.0}
 BAND_RESAMPLES = 200
 CURVE_POINTS = 101
+# An effect this many errors from 0 has a discriminant half as many errors from 0.
+CLEAR = 4
 
 
 @dataclass(frozen=True)
@@ -110,9 +112,8 @@ class KernelFit(InstrumentFit):
     def _with_draws(self, draws: Floats, seed: int) -> Self:
         window = Window.of(require_rows(self.rows).problem)
         errors = _resampled_errors(window, min(len(draws), BAND_RESAMPLES), seed)
-        return replace(
-            super()._with_draws(draws, seed), surface=replace(self.surface, errors=errors)
-        )
+        surface = replace(self.surface, errors=errors)
+        return replace(super()._with_draws(draws, seed), surface=surface)
 
     @property
     def _axes(self) -> list[str]:
@@ -121,9 +122,9 @@ class KernelFit(InstrumentFit):
     def _along(
         self, axis: int, level: float = 0.95, raw: bool = False, count: int = CURVE_POINTS
     ) -> pd.DataFrame:
-        n_strata = self.surface.grid.n_strata
+        n_strata, (low, high) = self.surface.grid.n_strata, self.ranges[axis]
         points = np.tile(self.ranges.mean(axis=1), (count * n_strata, 1))
-        points[:, axis] = np.tile(np.linspace(*self.ranges[axis], count), n_strata)
+        points[:, axis] = np.tile(np.linspace(low, high, count), n_strata)
         return self._curve(points, np.arange(n_strata).repeat(count), level, raw)
 
     def _curve(self, points: Floats, strata: Ints, level: float, raw: bool) -> pd.DataFrame:
@@ -215,13 +216,13 @@ def fit_kernel(problem: Problem) -> KernelFit:
         window.smoother.smooth(k * window.bandwidth, sample.weights) for k in WIDTHS.values()
     ]
     smooth = smooths[1]
-    findings = local_findings(problem, window, smooth)
+    findings = local_findings(window, smooth)
     averages = np.array([_average(window, each, sample) for each in smooths])
     errors = smooth.everywhere(smooth.form.errors)
     tests = Diagnostics("kernel", kernel_tests(window, smooth, window.trim.mean(axis=1)))
     if sample.clusters is not None:
         errors = _resampled_errors(window, BAND_RESAMPLES, problem.settings.seed)
-        tests = Diagnostics("parametric", tests_in_form(problem, "parametric", "linear"))
+        tests = Diagnostics("parametric", in_form(problem, "parametric", "linear"))
     surface = Surface(
         window.layout,
         window.smoother.grid,
@@ -229,7 +230,7 @@ def fit_kernel(problem: Problem) -> KernelFit:
         smooth.everywhere(smooth.form.values),
         errors,
         smooth.everywhere(smooth.cells.first_stage),
-        smooth.everywhere(is_admissible(smooth.form.values, smooth.cells, sample.is_binary) * 1.0),
+        smooth.everywhere(is_admissible(smooth.form.values, smooth.cells, sample.is_binary)),
     )
     return KernelFit.of(
         problem,
@@ -250,17 +251,21 @@ def fit_kernel(problem: Problem) -> KernelFit:
 def _average(window: Window, smooth: Smooth, sample: Sample) -> Floats:
     """The mean of the effect plus its influence φ, its error, and the mean of the effect alone.
 
-    Adding φ takes out the smoothing bias to first order.
+    Adding φ takes out the smoothing bias to first order. Near an effect of 0 the square root has
+    no such linear approximation, and φ would add only noise, so there it counts in the error alone.
     """
     effects, influence = window.smoother.at_rows(smooth, EFFECT)
-    is_used = window.inside & ~np.isnan(effects)
-    if not (total := sample.weights @ is_used):
+    weights = sample.weights * (is_used := window.inside & ~np.isnan(effects))
+    if not (total := weights.sum()):
         return np.full(3, np.nan)
     effects, influence = np.where(is_used, effects, 0), np.where(is_used, influence, 0)
-    plug_in = sample.weights @ effects / total
+    is_clear = np.abs(smooth.form.values[:, EFFECT]) > CLEAR * smooth.form.errors[:, EFFECT]
+    if not is_clear.all():
+        weights = weights * window.smoother.interpolate(np.nan_to_num(smooth.everywhere(is_clear)))
+    plug_in, correction = sample.weights @ effects / total, weights @ influence / total
     influence += effects - plug_in * is_used
     error = sample.spread(influence[:, None])[0, 0] ** 0.5 / total
-    return np.array([plug_in + sample.weights @ influence / total, error, plug_in])
+    return np.array([plug_in + correction, error, plug_in])
 
 
 def _resampled_average(window: Window, sample: Sample) -> Floats:
@@ -269,7 +274,7 @@ def _resampled_average(window: Window, sample: Sample) -> Floats:
 
 def _resampled_surface(window: Window, sample: Sample) -> Floats:
     smooth = window.smoother.smooth(window.bandwidth, sample.weights)
-    return smooth.everywhere(smooth.form.values).astype(np.float32)  # type: ignore[return-value]
+    return smooth.everywhere(smooth.form.values).astype(np.float32)
 
 
 def _resampled_errors(window: Window, resamples: int, seed: int) -> Floats:

@@ -75,7 +75,7 @@ def _factors(problem: Problem) -> list[str]:
     """The covariates as written; but a column itself where several terms give it a shape."""
     written = dict.fromkeys(chain(*problem.design.formula.terms, *problem.modifiers))
     uses = Counter(chain.from_iterable(expression(factor).columns for factor in written))
-    factors = []
+    factors: list[str] = []
     for factor in map(expression, written):
         is_shape = any(f"{basis}(" in factor.text for basis in _BASES)
         is_shared = any(uses[column] > 1 for column in factor.columns)

@@ -20,12 +20,16 @@ from mismeasure.methods.misclassification.instrument.problem import (
 from mismeasure.methods.misclassification.instrument.settings import per_covariate
 from mismeasure.methods.misclassification.instrument.smoothing import Grid, Smooth, Smoother
 
-# Nodes along each axis, by the number of continuous covariates.
-NODES = {0: 0, 1: 401, 2: 81, 3: 29}
+# By the number of continuous covariates: the most nodes along an axis, and within a bandwidth.
+NODES = {0: 0, 1: 401, 2: 101, 3: 31}
+NODES_PER_BANDWIDTH = {1: 20, 2: 3, 3: 2}
+FEWEST_NODES = 21
 MAX_SMOOTHED = max(NODES)
 MAX_GRID_CELLS = 1_000_000
 # Values of a covariate become nodes themselves, which makes binning exact, up to this many.
 EXACT_VALUES = 25
+# The share of the trimmed rows that an average may lack before it is of something else.
+MOST_LEFT_OUT = 0.05
 _OTHER_METHODS = "; use method='linear' or, for a two-valued outcome, 'sieve'"
 
 
@@ -54,18 +58,20 @@ class Window:
         # Outliers inflate the standard deviation; ties can make the quartiles meet.
         quartiles = (marks[:, 3] - marks[:, 2]) / 1.349
         spreads = np.where(quartiles > 0, np.minimum(spreads, quartiles), spreads)
-        usual = 1.5 * spreads * sample.total ** (-1 / (len(names) + 3))
+        # Narrow on purpose, so that the bands need no allowance for bias. With more covariates the
+        # noise in each window biases the average, so the constant grows.
+        usual = (1 + len(names) / 2) * spreads * sample.total ** (-1 / (len(names) + 3))
         usual = np.maximum(usual, [_usual_gap(values) / 2 for values in points.T])
         bandwidth = per_covariate("bandwidth", settings.bandwidth, names, usual)
         if not (np.isfinite(bandwidth) & (bandwidth > 0)).all():
             raise InputError("The bandwidth must be a number above 0.")
         trim = per_covariate("trim", settings.trim, names, marks[:, [1, 4]])
-        inside = ((points >= trim[:, 0]) & (points <= trim[:, 1])).all(axis=1)
+        inside = np.asarray(((points >= trim[:, 0]) & (points <= trim[:, 1])).all(axis=1))
         if not inside.any():
             raise InputError(f"No row lies in the trimmed range: {describe_ranges(names, trim)}.")
         trim = trim.clip(marks[:, :1], marks[:, 5:])
         axes = zip(names, points.T, marks, trim, bandwidth, strict=True)
-        grid = Grid(tuple(_axis(*axis, NODES[len(names)]) for axis in axes), len(layout.strata))
+        grid = Grid(tuple(_axis(*axis, len(names)) for axis in axes), len(layout.strata))
         smoother = Smoother(sample, points, strata, grid, settings.centre)
         return cls(layout, smoother, bandwidth, trim, inside)
 
@@ -96,14 +102,15 @@ def _usual_gap(values: Floats) -> float:
 
 
 def _axis(
-    name: str, values: Floats, marks: Floats, trim: Floats, bandwidth: float, count: int
+    name: str, values: Floats, marks: Floats, trim: Floats, bandwidth: float, n_axes: int
 ) -> Floats:
     """Even nodes over the bulk of the rows, so that a long tail does not thin them out."""
     low, high = min(marks[1], trim[0]), max(marks[4], trim[1])
-    margin = max((high - low) * (1 if count == NODES[1] else 0.25), 4 * bandwidth)
-    nodes, step = np.linspace(
-        max(marks[0], low - margin), min(marks[5], high + margin), count, retstep=True
-    )
+    margin = max((high - low) * (1 if n_axes == 1 else 0.25), 4 * bandwidth)
+    low, high = max(marks[0], low - margin), min(marks[5], high + margin)
+    wanted = NODES_PER_BANDWIDTH[n_axes] * (high - low) / bandwidth
+    count = int(np.clip(wanted, FEWEST_NODES, NODES[n_axes]))
+    nodes, step = np.linspace(low, high, count, retstep=True)
     if step > 2 * bandwidth:
         raise InputError(
             f"The bandwidth {bandwidth:.3g} is too fine for the range of {quoted(name)}; give one "
@@ -112,48 +119,43 @@ def _axis(
     return np.union1d(nodes, values) if has_few_values(values, EXACT_VALUES) else nodes
 
 
-def local_findings(problem: Problem, window: Window, smooth: Smooth) -> list[Finding]:
+def local_findings(window: Window, smooth: Smooth) -> list[Finding]:
     """Where, among the rows that are averaged over, the local solution is doubtful."""
-    smoother, rates = window.smoother, smooth.form.values[:, RATES]
+    smoother, grid = window.smoother, window.smoother.grid
     weights = smoother.sample.weights * window.inside
-    mass = (smoother.shares.T @ weights).reshape(smoother.grid.size, -1).sum(axis=1) / weights.sum()
-    remedy = "try a wider bandwidth, a narrower trim or method='linear'"
+    mass = (weights @ smoother.shares).reshape(grid.size, -1).sum(axis=1) / weights.sum()
 
-    def where(marks: Bools) -> tuple[float, str]:
-        _, *indices = np.unravel_index(np.flatnonzero(marks & (mass > 0)), smoother.grid.shape)
-        if not (share := float(mass @ marks)):
-            return 0.0, ""
-        ends = [
-            (a[at].min(), a[at].max()) for a, at in zip(smoother.grid.axes, indices, strict=True)
-        ]
+    def message(start: str, marks: Bools) -> str:
+        _, *indices = np.unravel_index(np.flatnonzero(marks & (mass > 0)), grid.shape)
+        ends = [axis[[at.min(), at.max()]] for axis, at in zip(grid.axes, indices, strict=True)]
         ranges = describe_ranges(window.layout.axis_names, np.array(ends))
-        return share, f"{percent(share)} of the trimmed rows{ranges and ', with ' + ranges}"
-
-    share, place = where(~smooth.solved)
-    if share > 0.05:
-        raise InputError(
-            f"Too few rows lie near, or {problem.regressor} does not vary there, for {place}; {remedy}."
+        return (
+            f"{start} for {percent(mass @ marks)} of the trimmed rows{ranges and ', with '}"
+            f"{ranges}; try a wider bandwidth, a narrower trim or method='linear'."
         )
+
+    sparse = "Too few rows lie near, or the report does not vary,"
+    if mass @ ~smooth.solved > MOST_LEFT_OUT:
+        raise InputError(message(sparse, ~smooth.solved))
     troubles = {
-        "sparse_region": (~smooth.solved, "Too few rows lie near, and the average leaves out"),
+        "sparse_region": (f"{sparse} and the average has no term", ~smooth.solved),
         "weak_region": (
+            f"The instrument is weak (F below {advice.WEAK_F})",
             smooth.everywhere(smooth.cells.first_stage) < advice.WEAK_F,
-            f"The instrument is weak (F below {advice.WEAK_F}) for",
         ),
         "no_real_root": (
+            "The closed form has no real solution, and the effect counts as 0,",
             smooth.everywhere(smooth.form.discriminant) <= 0,
-            "The closed form has no real solution, and the effect counts as 0, for",
         ),
     }
     findings = [
-        Finding(code, f"{start} {place}; {remedy}.")
-        for code, (marks, start) in troubles.items()
-        if (place := where(marks)[1])
+        Finding(code, message(start, marks))
+        for code, (start, marks) in troubles.items()
+        if mass @ marks > 0
     ]
-    is_real = ~np.isnan(rates[:, 0]) & (mass[smooth.solved] > 0)
+    rates = smooth.everywhere(smooth.form.values[:, RATES])
+    is_real = ~np.isnan(rates[:, 0]) & (mass > 0)
     if is_real.any():
-        typical = [
-            quantiles(r, np.array(0.5), mass[smooth.solved][is_real]) for r in rates[is_real].T
-        ]
-        findings += advice.implausible(np.array(typical), " in the typical row")
+        medians = [quantiles(rate, np.array(0.5), mass[is_real]) for rate in rates[is_real].T]
+        findings += advice.implausible(np.array(medians), " in the typical row")
     return findings

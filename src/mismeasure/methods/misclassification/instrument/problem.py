@@ -34,7 +34,6 @@ class Problem:
     whole: Dataset
     dataset: Dataset  # the rows that are used
     row_count: RowCount
-    nobs: float
     regressor: str
     instrument: str | None
     values: tuple[str, ...]  # of the instrument
@@ -64,54 +63,51 @@ def read_problem(
     cluster: str | None,
     weights: str | None,
     settings: Settings,
+    is_choice: bool,
 ) -> Problem:
     _refuse_other_knowledge(error)
-    others = [error.column, error.instrument, settings.second_report, cluster]
-    formula, whole = read_formula(text, data, *others[1:], weights)
+    reports = [name for name in (error.instrument, settings.second_report) if name]
+    formula, whole = read_formula(text, data, *reports, cluster, weights)
     regressor, covariates, modifiers = _split_terms(formula, error.column, whole)
-    for report in filter(None, others[1:3]):
-        if whole.header.position(report) in map(whole.header.position, formula.columns):
-            raise InputError(f"{quoted(report)} cannot be in the formula and an instrument too.")
-    dataset, row_count = usable_rows(whole, [*formula.columns, *others[1:]], weights)
-    findings = []
-    report_values = dataset.binary(regressor)
-    y, event = _outcome(formula.single_response(), dataset)
-    frequencies, clusters = dataset.weights(weights), _clusters(dataset, cluster)
-    nobs = float(frequencies.sum())
-    if weights and (frequencies % 1).any():
-        nobs, frequencies = float(len(dataset)), frequencies / frequencies.mean()
-        clusters = np.arange(len(dataset)) if clusters is None else clusters
-        message = f"{quoted(weights)} holds fractions, so it is taken as sampling weights."
-        findings.append(Finding("sampling_weights", f"{message} Whole numbers count rows."))
-    if nobs < FEWEST_ROWS:
-        raise InputError(f"{counted(nobs, 'row')} cannot show an effect and two error rates.")
+    positions = list(map(whole.header.position, [*formula.columns, *reports]))
+    for name in reports:
+        if positions.count(whole.header.position(name)) > 1:
+            raise InputError(
+                f"{quoted(name)} has two roles; an instrument or a second report stays out of the "
+                "formula, and they are different columns."
+            )
+    dataset, row_count = usable_rows(whole, [*formula.columns, *reports, cluster], weights)
+    report, response = dataset.binary(regressor), formula.single_response()
+    y, event = _outcome(response, dataset, is_choice)
+    findings: list[Finding] = []
+    frequencies, clusters = _units(dataset, weights, cluster, findings)
     groups = Groups(np.zeros(len(dataset), np.intp), (), ())
     if error.instrument:
         groups = instrument_groups(dataset, error.instrument, frequencies, findings)
     design, matrix = Design.learn(covariates, dataset)
-    x = report_values.values
-    sample = Sample(y, x, groups.codes, matrix[:, 1:], frequencies, clusters, event is not None)
-    facts = {"Misclassified": f"{regressor} (1 is {quoted(report_values.event)})"}
-    if event is not None:
-        facts["Outcome"] = f"{formula.single_response()} (1 is {quoted(event)})"
-    if error.instrument:
-        facts["Instrument"] = f"{error.instrument} ({counted(len(groups.labels), 'value')})"
-    if cluster and clusters is not None:
-        facts["Clusters"] = f"{cluster} ({clusters.max() + 1:,})"
+    sample = Sample(
+        y, report.values, groups.codes, matrix[:, 1:], frequencies, clusters, bool(event)
+    )
+    events = {response: event, regressor: report.event}
+    facts = {
+        "Counted as 1": listing(f"{quoted(e)} in {n}" for n, e in events.items() if e and e != "1"),
+        "Instrument": error.instrument and f"{error.instrument} ({len(groups.labels)} values)",
+        "Clusters": cluster and f"{cluster} ({sample.n_clusters:,})",
+        "Weights": weights and f"{weights} ({counted(sample.total, 'unit')})",
+    }
     problem = Problem(
         formula,
         settings,
         whole,
         dataset,
         row_count,
-        nobs,
         regressor,
         error.instrument,
         groups.labels,
         design,
         modifiers,
         sample,
-        facts,
+        {label: fact for label, fact in facts.items() if fact},
         tuple(findings),
     )
     _refuse_degenerate(problem, matrix)
@@ -126,21 +122,27 @@ def instrument_groups(
         groups = dataset.groups(name)
         advice = f"; merge the values of {quoted(name)}"
         check_limit("values of an instrument", len(groups.labels), MAX_INSTRUMENT_VALUES, advice)
-    elif has_few_values(numbers := dataset.numbers(name), MAX_INSTRUMENT_VALUES):
-        groups = Groups.of(pd.Series(numbers))
+    elif has_few_values(dataset.numbers(name), MAX_INSTRUMENT_VALUES):
+        groups = Groups.of(pd.Series(dataset.numbers(name)))
     else:
-        cuts = quantiles(numbers, np.arange(1, QUANTILE_GROUPS + 1) / QUANTILE_GROUPS, weights)
-        # Cutting below the largest value too keeps two groups where that value is most rows'.
-        cuts = np.unique(
-            cuts if cuts[0] < cuts[-1] else [numbers[numbers < cuts[0]].max(), cuts[0]]
+        groups = _quantile_groups(dataset.numbers(name), weights)
+        message = (
+            f"{quoted(name)} has many values and was cut into {len(groups.labels)} quantile "
+            "groups. For other groups, cut it yourself."
         )
-        labels = tuple(f"up to {cut:.6g}" for cut in cuts)
-        groups = Groups(np.searchsorted(cuts, numbers), labels, labels)
-        message = f"{quoted(name)} has many values and was cut into {len(cuts)} quantile groups."
-        findings.append(Finding("instrument_grouped", f"{message} For others, cut it yourself."))
+        findings.append(Finding("instrument_grouped", message))
     if len(groups.labels) < 2:
         raise InputError(f"{quoted(name)} has only one value, so it says nothing. {TRY_BOUNDS}")
     return groups
+
+
+def _quantile_groups(numbers: Floats, weights: Floats) -> Groups:
+    tops = quantiles(numbers, np.arange(1, QUANTILE_GROUPS + 1) / QUANTILE_GROUPS, weights)
+    if tops[0] == tops[-1]:  # most rows have the largest value
+        tops[0] = numbers[numbers < tops[0]].max()
+    tops = np.unique(tops)
+    labels = tuple(f"up to {top:.6g}" for top in tops)
+    return Groups(np.searchsorted(tops, numbers), labels, labels)
 
 
 def has_few_values(values: Floats, most: int) -> bool:
@@ -157,11 +159,8 @@ def quantiles(values: Floats, shares: Floats, weights: Floats) -> Floats:
 
 def _refuse_other_knowledge(error: Misclassified) -> None:
     plain = Misclassified(error.column, instrument=error.instrument)
-    given = [
-        f.name
-        for f in fields(error)
-        if repr(getattr(error, f.name)) != repr(getattr(plain, f.name))
-    ]
+    names = (part.name for part in fields(error))
+    given = [name for name in names if repr(getattr(error, name)) != repr(getattr(plain, name))]
     if given:
         raise InputError(
             f"The methods for an instrument, and bounds, cannot use {listing(given)}; leave it "
@@ -195,28 +194,43 @@ def _split_terms(
     return factor.columns[0], covariates, tuple(filter(None, modifiers))
 
 
-def _outcome(response: str, dataset: Dataset) -> tuple[Floats, str | None]:
-    """The outcome, and its event if it is 0 or 1. Other pairs of numbers stay as they are."""
+def _outcome(response: str, dataset: Dataset, is_choice: bool) -> tuple[Floats, str | None]:
+    """The outcome, and its event if it is 0 or 1. Only a choice model recodes numbers."""
     factor = expression(response)
-    if factor.is_column and not dataset.is_numeric(factor.label):
+    if factor.is_column and (is_choice or not dataset.is_numeric(factor.label)):
         binary = dataset.binary(factor.label)
         return binary.values, binary.event
     y = factor.evaluate(dataset, {})
     if not isinstance(y, np.ndarray) or y.ndim != 1:
         raise InputError(f"The outcome {quoted(response)} must be one column of numbers.")
-    return y, "1" if ((y == 0) | (y == 1)).all() else None
+    is_binary = ((y == 0) | (y == 1)).all()
+    if is_choice and not is_binary:
+        raise InputError(f"A logit or probit model needs {quoted(response)} to be 0 or 1.")
+    return y, "1" if is_binary else None
 
 
-def _clusters(dataset: Dataset, name: str | None) -> Ints | None:
-    if name is None:
-        return None
-    groups = dataset.groups(name)
-    if len(groups.labels) < FEWEST_CLUSTERS:
-        raise InputError(
-            f"{quoted(name)} has {counted(len(groups.labels), 'cluster')}, and cluster-robust "
-            f"errors need at least {FEWEST_CLUSTERS}; make it a covariate instead."
-        )
-    return groups.codes
+def _units(
+    dataset: Dataset, weights: str | None, cluster: str | None, findings: list[Finding]
+) -> tuple[Floats, Ints | None]:
+    """How many units each row counts for, and its cluster."""
+    frequencies, clusters = dataset.weights(weights), None
+    if cluster:
+        groups = dataset.groups(cluster)
+        clusters = groups.codes
+        if len(groups.labels) < FEWEST_CLUSTERS:
+            raise InputError(
+                f"{quoted(cluster)} has {counted(len(groups.labels), 'cluster')}, and errors by "
+                f"cluster need at least {FEWEST_CLUSTERS}; make it a covariate instead."
+            )
+    if weights and (frequencies % 1).any():
+        # With each row a cluster, errors do not depend on the weights' scale.
+        clusters = np.arange(len(dataset)) if clusters is None else clusters
+        frequencies = frequencies / frequencies.mean()
+        message = f"{quoted(weights)} holds fractions, so it is taken as sampling weights."
+        findings.append(Finding("sampling_weights", f"{message} Whole numbers count rows."))
+    if (total := frequencies.sum()) < FEWEST_ROWS:
+        raise InputError(f"{counted(total, 'row')} cannot show an effect and two error rates.")
+    return frequencies, clusters
 
 
 def _refuse_degenerate(problem: Problem, matrix: Floats) -> None:

@@ -40,12 +40,13 @@ def regress_with_instrument(
     weights: str | None = None,
     **options: Any,
 ) -> InstrumentFit:
-    """Regress on a misclassified regressor through a second report or an instrument, or bound it."""
+    """Correct for a misclassified regressor by a second report or an instrument, or bound it."""
     settings = Settings.of(options)
     if method is None and (settings.endogenous or settings.second_report):
         method = "bounds"
     _check_method(method, family, error)
-    problem = read_problem(formula, data, error, cluster, weights, settings)
+    is_choice = family in LINKS or method in CHOICE_METHODS
+    problem = read_problem(formula, data, error, cluster, weights, settings, is_choice)
     method = method or _default_method(problem, family)
     settings.check_for(method)
     fit: InstrumentFit
@@ -66,11 +67,9 @@ def _check_method(method: str | None, family: str | None, error: Misclassified) 
     if method is not None:
         check_choice("With an instrument, method", method, MEAN_METHODS + CHOICE_METHODS)
     if family is not None:
-        families = ("linear",) * (method not in CHOICE_METHODS) + LINKS * (
-            method not in MEAN_METHODS
-        )
+        families = {**dict.fromkeys(MEAN_METHODS, ("linear",)), None: ("linear", *LINKS)}
         context = f"the method {quoted(method)}" if method else "an instrument"
-        check_choice(f"With {context}, family", family, families)
+        check_choice(f"With {context}, family", family, families.get(method, LINKS))
     if error.instrument is None and method != "bounds":
         raise InputError(
             f"The method {quoted(method)} needs a second report or an instrument: name it with "

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.arrays import Floats, Ints
 from mismeasure.inference.covariance import score_spread
 
 
@@ -27,6 +27,10 @@ class Sample:
     @cached_property
     def n_values(self) -> int:
         return int(self.v.max()) + 1
+
+    @property
+    def n_clusters(self) -> int:
+        return 0 if self.clusters is None else int(self.clusters.max()) + 1
 
     @cached_property
     def origin(self) -> float:
@@ -49,7 +53,7 @@ class Sample:
     @cached_property
     def counts(self) -> Floats:
         """The units in each cell: (values of v, x)."""
-        return np.bincount(self.cell, self.weights, 2 * self.n_values).reshape(-1, 2)
+        return self.totals(self.weights)
 
     @property
     def reported(self) -> Floats:
@@ -59,7 +63,12 @@ class Sample:
     @property
     def dummies(self) -> Floats:
         """Indicators of every value of v but the first: (rows, values − 1)."""
-        return (self.v[:, None] == np.arange(1, self.n_values)).astype(np.float64)
+        return np.asarray(self.v[:, None] == np.arange(1, self.n_values), np.float64)
+
+    def totals(self, values: Floats) -> Floats:
+        """Sums over each cell: (values of v, x)."""
+        sums = np.bincount(self.cell, values, 2 * self.n_values)
+        return np.asarray(sums, np.float64).reshape(-1, 2)
 
     def mean(self, values: Floats) -> Floats:
         return self.weights @ values / self.total
@@ -75,8 +84,13 @@ class Sample:
         """A resample. Only its estimates are wanted, so it has no clusters."""
         return replace(self, weights=weights, clusters=None)
 
-    def take(self, rows: Ints | Bools) -> Self:
-        clusters = None if self.clusters is None else self.clusters[rows]
-        parts = (self.y, self.x, self.v, self.covariates, self.weights)
-        y, x, v, covariates, weights = (part[rows] for part in parts)
-        return type(self)(y, x, v, covariates, weights, clusters, self.is_binary)  # type: ignore[arg-type]
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            y=self.y[rows],
+            x=self.x[rows],
+            v=self.v[rows],
+            covariates=self.covariates[rows],
+            weights=self.weights[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
+        )

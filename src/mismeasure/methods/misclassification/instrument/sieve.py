@@ -26,8 +26,11 @@ TRIAL_ROWS = 20_000
 # The share of the largest possible rates at which searches start.
 STARTS = (0.3, 0.7)
 LARGEST_STEP = 2.0
-# A rate whose mean falls below this is 0, and gets this logit.
-VANISHED, ZERO_LOGIT = 1e-6, -30.0
+# A rate that accounts for less than this part of one row is 0, and gets this logit.
+VANISHED, ZERO_LOGIT = 0.05, -30.0
+# The steepest logits, by standard deviation of a covariate. A free one can turn into a step
+# that sets a single row apart.
+STEEPEST_RATE, STEEPEST_PREVALENCE = 3.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Sieve:
         for rows in self._chunks():
             logs, scores, part = self._evaluate(theta, rows)
             weights = self.sample.weights[rows]
-            value += weights @ logs
+            value += float(weights @ logs)
             gradient += scores @ weights
             information += part
         return Point(value, gradient, information)
@@ -58,9 +61,24 @@ class Sieve:
     def scores(self, theta: Floats) -> Floats:
         return np.hstack([self._evaluate(theta, rows)[1] for rows in self._chunks()]).T
 
+    @cached_property
+    def limits(self) -> Floats:
+        limits = np.full(self.blocks[-1].stop, np.inf)
+        limits[self.blocks[3]] = STEEPEST_PREVALENCE
+        limits[self.blocks[3]][:: self.prevalence.shape[1]] = np.inf
+        for block in self.blocks[1:3]:
+            limits[block][1:] = STEEPEST_RATE
+        return limits
+
     def climb(self, start: Floats) -> Optimum:
         return maximise(
-            self, start, max_step=lambda _: LARGEST_STEP, watch=Runaway(), tolerance=1e-9
+            self,
+            start,
+            lower=-self.limits,
+            upper=self.limits,
+            max_step=lambda _: LARGEST_STEP,
+            watch=Runaway(),
+            tolerance=1e-9,
         )
 
     def fit(self, naive: Floats) -> Optimum:
@@ -93,7 +111,7 @@ class Sieve:
             theta = np.r_[flipped, -second, -first, -prevalence]
         theta = theta.copy()
         for block, mean in zip(self.blocks[1:3], self.mean_rates(theta)[0], strict=True):
-            if mean < VANISHED:
+            if mean * self.sample.total < VANISHED:
                 theta[block] = 0
                 theta[block.start] = ZERO_LOGIT
         return theta
@@ -104,16 +122,19 @@ class Sieve:
         The logit of a rate of 0 has no curvature. The scores still give the information in the
         rate itself, so its uncertainty is carried as if it could pass below 0.
         """
-        scale = np.ones(len(theta))
-        for block in self.blocks[1:3]:
-            if theta[block.start] == ZERO_LOGIT:
-                scale[block.start] = np.exp(-ZERO_LOGIT)
-        if (scale == 1).all():
-            information = np.asarray(self(theta).information)
-        else:
+        scale, free = np.ones(len(theta)), np.abs(theta) < self.limits
+        is_zero = [theta[block.start] == ZERO_LOGIT for block in self.blocks[1:3]]
+        rates = zip(self.blocks[1:3], self.mean_rates(theta)[0], is_zero, strict=True)
+        for block, mean, has_vanished in rates:
+            scale[block] = 1 / mean
+            free[block][1:] &= not has_vanished
+        if any(is_zero):
             information = replace(self.sample, clusters=None).spread(self.scores(theta) * scale)
-        flat = Flat.at(information)
-        covariance = generalised_inverse(information, flat.count)
+        else:
+            information = np.asarray(self(theta).information) * np.outer(scale, scale)
+        flat = Flat.at(information, free)
+        covariance = generalised_inverse(information, flat.count, free)
+        covariance[~free] = covariance[:, ~free] = 0
         if self.sample.clusters is not None:
             covariance = covariance @ self.sample.spread(self.scores(theta) * scale) @ covariance
         return covariance * np.outer(scale, scale), flat

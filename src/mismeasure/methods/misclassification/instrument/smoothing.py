@@ -10,7 +10,7 @@ from itertools import combinations_with_replacement
 from math import prod
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.methods.misclassification.instrument.cells import (
@@ -62,6 +62,53 @@ class Grid:
         return csr_array((shares.ravel(), columns.ravel(), starts), shape)
 
 
+class Kernel:
+    """Sums around every node with the local-linear shares a = K·(1, d)·S⁻¹e₁.
+
+    d is the distance in bandwidths, K = exp(−d′d/2) and S = Σ K·(1, d)(1, d)′.
+    """
+
+    def __init__(self, grid: Grid, bandwidth: Floats) -> None:
+        self.terms = range(len(grid.axes) + 1)
+        self.pairs = list(combinations_with_replacement(self.terms, 2))
+        self.matrices = []  # for each axis, Kᵖdʲ by p − 1 and j
+        for nodes, width in zip(grid.axes, bandwidth, strict=True):
+            d = nodes / width - nodes[:, None] / width
+            # Tinier values than these would slow the products and change nothing.
+            k = np.exp(-0.5 * np.minimum(d * d, 200))
+            kd = k * d
+            self.matrices.append([(k, kd, kd * d), (k * k, k * kd, kd * kd)])
+
+    def line(self, sums: Floats) -> tuple[Floats, Floats]:
+        """S⁻¹e₁ and Σ K for each value of the instrument, from sums that start with the count."""
+        counts, size = sums[..., 0].sum(axis=-1), len(self.terms)
+        gram = np.empty((counts[..., 0].size, counts.shape[-1], size, size))
+        for i, j in self.pairs:
+            gram[..., i, j] = gram[..., j, i] = self._moment(counts, 1, i, j)
+        # Where all rows nearby coincide, the ridge leaves a local constant.
+        ridge = 1e-13 * (gram.trace(axis1=-2, axis2=-1) + 1e-6)[..., None, None] * np.eye(size)
+        return np.linalg.inv(gram + ridge)[..., 0, None, None, :], gram[..., 0, 0]
+
+    def first(self, line: Floats, sums: Floats) -> Floats:
+        """Σ a·sums."""
+        return np.asarray(sum(line[..., i] * self._moment(sums, 1, i) for i in self.terms))
+
+    def second(self, line: Floats, sums: Floats) -> Floats:
+        """Σ a²·sums."""
+        parts = (
+            (1 if i == j else 2) * line[..., i] * line[..., j] * self._moment(sums, 2, i, j)
+            for i, j in self.pairs
+        )
+        return np.asarray(sum(parts))
+
+    def _moment(self, values: Floats, power: int, *terms: int) -> Floats:
+        """Σ Kᵖ·values, times those `terms` of (1, d)."""
+        for axis, matrices in enumerate(self.matrices, 1):
+            matrix = matrices[power - 1][terms.count(axis)]
+            values = np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)
+        return values.reshape(-1, *values.shape[len(self.terms) :])
+
+
 @dataclass(frozen=True)
 class Smooth:
     """The closed form at those nodes that have enough rows nearby."""
@@ -72,7 +119,7 @@ class Smooth:
     density: Floats  # the kernel-weighted share of rows at each value of the instrument
     y: Floats  # each row's outcome as it entered the cells
 
-    def everywhere(self, values: Floats) -> Floats:
+    def everywhere(self, values: Floats | Bools) -> Floats:
         """Values at the solved nodes, spread over all nodes with NaN at the others."""
         whole = np.full((len(self.solved), *values.shape[1:]), np.nan)
         whole[self.solved] = values
@@ -93,12 +140,15 @@ class Smoother:
 
     def smooth(self, bandwidth: Floats, weights: Floats) -> Smooth:
         sample, y, trend = self.sample, self.sample.standard, np.zeros(self.grid.size)
+        kernel = Kernel(self.grid, bandwidth)
         if self.centre:
             # Taking out the fit of y on z leaves the effect alone, and most smoothing bias goes.
-            pooled = self._bin(weights, y).sum(axis=(-3, -2), keepdims=True)
-            trend = self._local_sums(pooled, bandwidth)[0][:, 0, 0, 1]
-            y = y - self.shares @ trend.repeat(self._n_cells)
-        first, second, mass = self._local_sums(self._bin(weights, y), bandwidth)
+            pooled = self._bin(weights, weights * y).sum(axis=(-3, -2), keepdims=True)
+            trend = kernel.first(kernel.line(pooled)[0], pooled)[:, 0, 0, 1]
+            y = y - self.interpolate(trend)
+        sums = self._bin(weights, weighted := weights * y, weighted * y)
+        line, mass = kernel.line(sums)
+        first, second = kernel.first(line, sums), kernel.second(line, sums)
         is_filled = (mass >= 1) & (second[..., 0].sum(axis=-1) * FEWEST_ROWS <= 1)
         solved = is_filled.all(axis=1) & (np.ptp(first[..., 1, 0], axis=1) > 1e-6)
         cells = Cells.from_sums(first[solved], second[solved], sample.origin, sample.unit)
@@ -106,6 +156,9 @@ class Smoother:
         form.values[:, [MEAN_0, MEAN_1]] += sample.unit * trend[solved, None]
         density = mass[solved] / mass[solved].sum(axis=1, keepdims=True)
         return Smooth(solved, cells, form, density, y)
+
+    def interpolate(self, at_nodes: Floats) -> Floats:
+        return np.asarray(self.shares @ at_nodes.repeat(self._n_cells))
 
     def at_rows(self, smooth: Smooth, quantity: int) -> tuple[Floats, Floats]:
         """A quantity at each row, and the row's influence φ on its sum over nearby rows."""
@@ -120,43 +173,11 @@ class Smoother:
     def _n_cells(self) -> int:
         return 2 * self.sample.n_values
 
-    def _bin(self, weights: Floats, y: Floats) -> Floats:
-        """Σ (1, y, y²): (*grid, values, x, 3)."""
-        weighted = weights * y
-        sums = [self.shares.T @ power for power in (weights, weighted, weighted * y)]
-        return np.stack(sums, axis=-1).reshape(*self.grid.shape, -1, 2, 3)
+    def _bin(self, *columns: Floats) -> Floats:
+        """(*grid, values, x, columns)."""
+        sums = np.stack([self._binning @ column for column in columns], axis=-1)
+        return sums.reshape(*self.grid.shape, -1, 2, len(columns))
 
-    def _local_sums(self, sums: Floats, bandwidth: Floats) -> tuple[Floats, Floats, Floats]:
-        """Σ a·sums and Σ a²·sums at every node, for the local-linear shares a, and Σ kernel.
-
-        With d the distance in bandwidths and K the kernel, a = K·(1, d)·S⁻¹e₁, where S is
-        Σ K·(1, d)(1, d)′.
-        """
-        distances = [(a - a[:, None]) / h for a, h in zip(self.grid.axes, bandwidth, strict=True)]
-        # Tinier values than these would slow the products and change nothing.
-        kernels = [np.exp(-0.5 * np.minimum(d * d, 200)) for d in distances]
-
-        def moment(values: Floats, power: int, *terms: int) -> Floats:
-            for axis, (d, kernel) in enumerate(zip(distances, kernels, strict=True), 1):
-                matrix = kernel**power
-                for _ in range(terms.count(axis)):
-                    matrix = matrix * d
-                values = np.moveaxis(np.tensordot(matrix, values, (1, axis)), 0, axis)
-            return values.reshape(-1, *values.shape[len(distances) + 1 :])
-
-        size = len(distances) + 1
-        pairs = list(combinations_with_replacement(range(size), 2))
-        counts = sums[..., 0].sum(axis=-1)
-        gram = np.empty((self.grid.size, counts.shape[-1], size, size))
-        for i, j in pairs:
-            gram[..., i, j] = gram[..., j, i] = moment(counts, 1, i, j)
-        mass = gram[..., 0, 0].copy()
-        # Where all rows nearby coincide, the ridge leaves a local constant.
-        gram += 1e-13 * (gram.trace(axis1=-2, axis2=-1) + 1e-6)[..., None, None] * np.eye(size)
-        line = np.linalg.inv(gram)[..., 0, None, None, :]
-        first = sum(line[..., i] * moment(sums, 1, i) for i in range(size))
-        second = sum(
-            (1 if i == j else 2) * line[..., i] * line[..., j] * moment(sums, 2, i, j)
-            for i, j in pairs
-        )
-        return np.asarray(first), np.asarray(second), mass
+    @cached_property
+    def _binning(self) -> csc_array:
+        return self.shares.T
