@@ -79,7 +79,7 @@ def listed(page):
 
 def test_the_answer_comes_first_and_the_call_last(page):
     assert page.locator("h1 + p").inner_text() == "The answer."
-    headings = ["Findings", "Model", "Estimates", "Plots", "Review list", "Assumed", "To reproduce"]
+    headings = ["Findings", "Model", "Estimates", "Review list", "Plots", "Assumed", "To reproduce"]
     assert page.locator("h2").all_inner_texts() == headings
     assert "mm.f(" in page.locator("pre").inner_text()
     assert page.locator("img").evaluate("image => image.naturalWidth") > 0

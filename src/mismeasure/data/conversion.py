@@ -70,7 +70,8 @@ class Converter:
         if position in self._converted or is_numeric_dtype(series.dtype):
             return np.isnan(self.numbers(name))
         labels = np.array(list(map(str.strip, map(str, series.to_numpy(object)))), object)
-        absent = series.isna().to_numpy() | self._empty_cells(labels)
+        is_code = np.fromiter(map(self._missing_codes.__contains__, labels), bool, len(labels))
+        absent = series.isna().to_numpy() | is_code
         if self._source.missing:  # -99 may be written -99.0 or -99,0
             for mark in ".,":
                 values, _ = numerals.to_numbers(labels, mark)
@@ -81,10 +82,6 @@ class Converter:
         cells = np.asarray(stored, object)
         labels = map(str.strip, map(str, cells[~pd.isna(cells)].tolist()))
         return list(filterfalse(self._missing_codes.__contains__, labels))
-
-    def _empty_cells(self, cells: Cells) -> Bools:
-        is_code = map(self._missing_codes.__contains__, map(str, cells.tolist()))
-        return np.asarray(pd.isna(cells) | np.fromiter(is_code, bool, len(cells)))
 
     def _convert(self, name: str, position: int) -> Floats:
         if position in self._converted:
@@ -104,20 +101,15 @@ class Converter:
 
     def _parse(self, name: str, series: "pd.Series[Any]") -> Floats:
         cells = series.to_numpy(object)
-        values = np.full(len(cells), np.nan)
-        written = ~self._empty_cells(cells)
-        text = cells[written]
-        if infer_dtype(text) != "string":
-            typed = written & np.array([isinstance(c, int | float | np.number) for c in cells])
-            values[typed] = cells[typed]
-            written &= ~typed
-            text = np.array(list(map(str, cells[written])), object)
+        typed, text = np.zeros(len(cells), bool), cells
+        if infer_dtype(cells, skipna=False) != "string":
+            typed = np.array([isinstance(cell, int | float | np.number) for cell in cells], bool)
+            text = np.array(list(map(str, np.where(typed | pd.isna(cells), "", cells))), object)
         mark = self._source.decimal or self._decimal_mark(name, text)
-        stray = np.zeros(len(cells), bool)
-        values[written], stray[written] = numerals.to_numbers(text, mark)
-        stray[stray] = [str(cell).strip() not in self._missing_codes for cell in cells[stray]]
+        values, stray = numerals.to_numbers(text, mark, self._missing_codes)
+        values[typed] = cells[typed]
         if stray.any():
-            cell = str(cells[stray.argmax()])
+            cell = text[stray.argmax()]
             advice = "mend or empty it, or declare it with --missing (missing= in mm.File)"
             if numerals.readings(cell.strip()):
                 advice = f"the decimal mark is {quoted(mark)} elsewhere (see --decimal)"
@@ -131,7 +123,8 @@ class Converter:
         """The mark that this column shows, or else another."""
         if mark := numerals.evident_mark(cells):
             return mark
-        doubtful = [cell for cell in numerals.marked(cells) if numerals.readings(cell)]
+        marked = filterfalse(self._missing_codes.__contains__, numerals.marked(cells))
+        doubtful = list(filter(numerals.readings, marked))
         if not doubtful:
             return "."
         for other in self.named:
@@ -141,7 +134,7 @@ class Converter:
                 return self._assumed(name, mark, f", as in {quoted(other)}")
         # A fixed three decimals is a common format, but it leaves no whole number in the column.
         usual = self._source.usual_decimal
-        if usual and len(doubtful) == len(cells) and usual in doubtful[0]:
+        if usual and len(doubtful) == len(self._present(cells)) and usual in doubtful[0]:
             return self._assumed(name, usual)
         raise InputError(
             f"In {quoted(name)}, {quoted(doubtful[0])} could have a decimal mark or a thousands "

@@ -1,7 +1,8 @@
 """Numbers as people write them: a decimal point or comma, with or without thousands marks."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,10 +33,9 @@ def mostly_numeric(cells: Sequence[str]) -> bool:
     return 2 * sum(len(c) < 50 and bool(_DECORATED.fullmatch(c)) for c in cells) >= len(cells)
 
 
-def marked(cells: Cells) -> Iterable[str]:
+def marked(cells: Cells) -> Iterator[str]:
     """The cells that hold a point or a comma."""
-    for start in range(0, len(cells), _BLOCK):
-        block = cells[start : start + _BLOCK].tolist()
+    for _, block in _blocks(cells):
         # One search of the block spares a column of whole numbers a test of every cell.
         if "." in (text := "".join(map(str, block))) or "," in text:
             yield from (c.strip() for c in block if isinstance(c, str) and ("." in c or "," in c))
@@ -51,18 +51,32 @@ def evident_mark(cells: Cells) -> str | None:
     return next((marks[0] for cell in marked(cells) if len(marks := readings(cell)) == 1), None)
 
 
-def to_numbers(cells: Cells, mark: str) -> tuple[Floats, Bools]:
-    """The values of non-empty text cells, and which cells are not numbers."""
-    text = "\0".join(cells.tolist())
-    # Without thousands marks Python's own parser applies, and is ten times faster.
-    if _THOUSANDS[mark][0] not in text and "_" not in text:
-        plain = cells if mark == "." else np.array(text.replace(",", ".").split("\0"), object)
-        try:
-            return plain.astype(np.float64).reshape(len(cells)), np.zeros(len(cells), bool)
-        except ValueError:
-            pass
+def to_numbers(cells: Cells, mark: str, absent: Collection[str] = ()) -> tuple[Floats, Bools]:
+    """The values of text cells, with NaN for the `absent` ones, and which others are no numbers."""
+    values, stray = np.empty(len(cells)), np.zeros(len(cells), bool)
+    as_nan = dict.fromkeys(absent, "nan")
     number, to_python = _NUMBER[mark].fullmatch, _TO_PYTHON[mark]
-    values = np.array(
-        [float(c.translate(to_python)) if number(c) else np.nan for c in map(str.strip, cells)]
-    )
-    return values, np.isnan(values)
+    for rows, block in _blocks(cells):
+        try:
+            values[rows] = _plain_numbers(list(map(as_nan.get, block, block)), mark)
+        except ValueError:
+            for at, cell in enumerate(map(str.strip, block), rows.start):
+                is_number = cell not in as_nan and number(cell)
+                values[at] = float(cell.translate(to_python)) if is_number else np.nan
+                stray[at] = not is_number and cell not in as_nan
+    return values, stray
+
+
+def _plain_numbers(cells: list[str], mark: str) -> Floats:
+    """Without thousands marks Python's own parser applies, and is ten times faster."""
+    text = "\0".join(cells)
+    if _THOUSANDS[mark][0] in text or "_" in text or text.count("\0") >= len(cells):
+        raise ValueError
+    return np.array(cells if mark == "." else text.replace(",", ".").split("\0"), np.float64)
+
+
+def _blocks(cells: Cells) -> Iterator[tuple[slice, list[Any]]]:
+    """Pieces small enough to stay in the processor's cache through several passes."""
+    for start in range(0, len(cells), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        yield rows, cells[rows].tolist()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from math import isfinite
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,13 +11,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from mismeasure.data.errors import check_choice, check_limit, quoted
 from mismeasure.data.extras import import_extra
 from mismeasure.data.output import AnyPath, whole_file
 
 MAX_EXCEL_ROWS, MAX_EXCEL_COLUMNS, MAX_EXCEL_CHARACTERS = 1_048_575, 16_384, 32_766
-CELLS_AT_ONCE = 200_000
+CELLS_AT_ONCE = 10_000
 
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a number.
 _FORMULA = re.compile(r"(?=\s*[=+\-@]|[\t\r])(?![-+]?[\d.,]+\Z)")
@@ -49,19 +52,21 @@ def as_csv(frame: pd.DataFrame, delimiter: str = ",") -> Iterator[str]:
     """Blocks of lines, without the time that `to_csv` takes to spell floats."""
     names = _escaped(list(map(str, frame.columns)))
     columns = [_numbers_or_text(column) for _, column in frame.items()]
-    texts = [names, *(column.tolist() for column in columns if column.dtype == object)]
+    texts = chain(names, *(column for column in columns if column.dtype == object))
     # Excel needs a byte-order mark to see UTF-8, but other readers are better off without one.
-    mark = "" if all("".join(text).isascii() for text in texts) else "\ufeff"
-    yield mark + delimiter.join(names) + "\n"
-    step = 1 + CELLS_AT_ONCE // len(columns)
+    yield ("" if all(map(str.isascii, texts)) else "\ufeff") + delimiter.join(names) + "\n"
+    step = 100 + CELLS_AT_ONCE // len(columns)
     for start in range(0, len(frame), step):
         cells = (_spelt(column[start : start + step]) for column in columns)
         yield "\n".join(map(delimiter.join, zip(*cells, strict=True))) + "\n"
 
 
-def _numbers_or_text(column: "pd.Series[Any]") -> "np.ndarray[Any, Any]":
+def _numbers_or_text(column: "pd.Series[Any]") -> NDArray[Any]:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
         return column.to_numpy()
+    # Identifiers are all different, and looking for repeats among them is slow.
+    if infer_dtype(column) == "string":
+        return np.array(_escaped(column.to_numpy(object, na_value="").tolist()), object)
     codes, values = pd.factorize(column)
     return np.array([*_escaped(list(map(str, values.tolist()))), ""], object)[codes]
 
@@ -73,12 +78,12 @@ def _escaped(cells: list[str]) -> list[str]:
     return ['"' + cell.replace('"', '""') + '"' if _QUOTED.search(cell) else cell for cell in inert]
 
 
-def _spelt(values: "np.ndarray[Any, Any]") -> list[str]:
+def _spelt(values: NDArray[Any]) -> list[str]:
     """Numbers in the fewest digits that read back exactly, and NaN as an empty cell."""
     import orjson
 
     if values.dtype == object:
-        return list(values.tolist())
+        return list(values)
     text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
     cells = text[1:-1].replace(b"null", b"").decode().split(",")
     for at in np.flatnonzero(np.isinf(values)):

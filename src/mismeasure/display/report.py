@@ -17,7 +17,7 @@ from mismeasure.display import html
 from mismeasure.display.blocks import Notes, Table
 from mismeasure.display.summary import Summary
 
-MAX_LISTED_ROWS = 1_000
+MAX_LISTED_ROWS = 2_000
 
 
 def render(summary: Summary, plots: Mapping[str, Figure], listing: Table | None, call: str) -> str:
@@ -32,8 +32,8 @@ def render(summary: Summary, plots: Mapping[str, Figure], listing: Table | None,
     sections = [
         _notes("findings", Notes("Findings", tuple(map(str, summary.findings)))),
         *(html.render_block(block, "h2") for block in summary.blocks),
-        _plots(plots),
         "" if listing is None else _listing(listing),
+        _plots(plots),
         _notes("assumed", Notes("Assumed", tuple(summary.assumptions))),
         _reproduction(call),
     ]
