@@ -9,6 +9,8 @@ from mismeasure.inference.saving import read_fit
 
 # Every class that a file may ask for, with its module under `methods`.
 KINDS = {
+    "OrdinalFit": "ordinal.result",
+    "StereotypeFit": "ordinal.stereotypes",
     "Accuracy": "misclassification.indices",
     "BoundsFit": "misclassification.instrument.bounded",
     "ChoiceFit": "misclassification.instrument.choice",

@@ -1,0 +1,220 @@
+"""What a fitted cumulative model has to tell its user."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.errors import counted, listing, quoted
+from mismeasure.data.findings import Finding
+from mismeasure.inference.hypotheses import HypothesisTest
+from mismeasure.inference.identifiability import not_identified, weak_identification
+from mismeasure.methods.ordinal.coordinates import term_spans
+from mismeasure.methods.ordinal.estimation import Problem, estimate
+from mismeasure.methods.ordinal.knowledge import MAX_FREE_CATEGORIES, free_recording
+from mismeasure.methods.ordinal.model import Role
+from mismeasure.methods.ordinal.sample import Sample
+from mismeasure.methods.ordinal.solution import Solution
+
+FEW_CLUSTERS, FEW_ROBUST_CLUSTERS = 5, 20
+SMALL_CLUSTER = 5  # rows for each random effect, below which Laplace shrinks variances
+_MORE_EVIDENCE = "Give checked rows or validation counts, or fix the rates and use sensitivity()."
+
+
+def diagnose(solution: Solution) -> tuple[Finding, ...]:
+    checks = _dropped, _flatness, _crossing, _boundaries, _clusters, _error_rates
+    found = (finding for check in checks for finding in check(solution))
+    return (*solution.findings, *solution.estimate.convergence.findings(), *found)
+
+
+def aliased(solution: Solution) -> list[str]:
+    """A column that is also nominal has only moved."""
+    model = solution.model
+    return [name for name in model.location.dropped if name not in model.nominal.names]
+
+
+def aliasing(names: Sequence[str]) -> Iterator[Finding]:
+    if names:
+        yield Finding(
+            "aliased",
+            f"{listing(map(quoted, names))} can be computed from the other terms and has no "
+            "estimate; the rest of the fit is as if it were left out.",
+        )
+
+
+def separation(names: Sequence[str]) -> Finding:
+    return Finding(
+        "separation",
+        "The covariates predict some categories perfectly (separation), so there is no finite "
+        f"estimate of {listing(map(quoted, names), most=8)}. Any other estimates hold, and so do "
+        "likelihood-ratio tests. Merge sparse categories or levels, or drop the term.",
+    )
+
+
+def _named(solution: Solution, chosen: Bools) -> list[str]:
+    return [name for name, is_in in zip(solution.model.names, chosen, strict=True) if is_in]
+
+
+def _dropped(solution: Solution) -> Iterator[Finding]:
+    model = solution.model
+    yield from aliasing([*aliased(solution), *model.nominal.dropped, *model.scale.dropped])
+    if solution.request.weights and (solution.sample.weights % 1).any():
+        yield Finding(
+            "fractional_weights",
+            "Weights count repeated rows, but these are not whole numbers. If they are survey "
+            "weights, the standard errors hold only with cluster=.",
+        )
+
+
+def _flatness(solution: Solution) -> Iterator[Finding]:
+    fitted, model = solution.estimate, solution.model
+    names = _named(solution, fitted.undetermined)
+    if fitted.is_structural:
+        advice = _MORE_EVIDENCE if model.recording.is_unvalidated else "Simplify the model."
+        yield not_identified(names, len(fitted.values) - fitted.flat, len(fitted.values), advice)
+    elif names and not model.recording.is_exact:
+        yield _contradiction(f"the likelihood is highest at infinite {listing(map(quoted, names))}")
+    elif names:
+        yield separation(names)
+    elif np.isnan(fitted.covariance.diagonal()[~fitted.on_bound]).any():
+        yield Finding(
+            "no_standard_errors",
+            "The likelihood has no clear peak, so there are no standard errors; simplify the "
+            "model, starting with its random effects.",
+        )
+
+
+def _contradiction(symptom: str) -> Finding:
+    return Finding(
+        "errors_contradict_data",
+        f"The error rates contradict the data: {symptom}. Errors alone would put more rows in some "
+        "category than are recorded there. Check that the matrix has true categories as rows and "
+        "does not overstate the errors; with few rows, merge rare categories.",
+    )
+
+
+def _crossing(solution: Solution) -> Iterator[Finding]:
+    model, sample = solution.model, solution.sample
+    meets = sample.columns.meeting(solution.estimate.values)
+    if not meets.any():
+        return
+    squeezed = listing(quoted(model.levels[at + 1]) for at in np.flatnonzero(meets.any(axis=0)))
+    if len(meets) == 1:
+        yield _contradiction(f"no row is left for a true {squeezed}")
+        return
+    rows = counted(sample.weights[meets.any(axis=1)].sum(), "row")
+    yield Finding(
+        "crossing_thresholds",
+        f"The thresholds around {squeezed} would cross in {rows}. They are held together there, "
+        "so that its probability is 0 and not negative, and standard errors are too small. Merge "
+        "categories, or use a scale effect in place of the nominal or trend effect.",
+    )
+
+
+def _boundaries(solution: Solution) -> Iterator[Finding]:
+    fitted, roles = solution.estimate, solution.model.roles
+    if names := _named(solution, fitted.on_bound & (roles == Role.DEVIATION)):
+        yield Finding(
+            "zero_variance",
+            f"{listing(names)} is 0: the clusters differ no more than chance would make them. The "
+            "fit is valid and equals one without that effect; the interval is a profile interval.",
+        )
+    if names := _named(
+        solution, fitted.on_bound & (roles == Role.CORRELATION) & (fitted.values != 0)
+    ):
+        yield Finding(
+            "singular_correlation",
+            f"{listing(names)} is at the edge of what is possible: one effect follows from the "
+            "others. The fit is valid, but the data support fewer random effects; try || for |.",
+        )
+
+
+def _clusters(solution: Solution) -> Iterator[Finding]:
+    sample, fitted = solution.sample, solution.estimate
+    counts = {term.name: len(term.labels) for term in solution.model.random}
+    few = [f"{name} has {count}" for name, count in counts.items() if count < FEW_CLUSTERS]
+    if sample.clusters is not None and (count := sample.clusters.max() + 1) < FEW_ROBUST_CLUSTERS:
+        few.append(f"{solution.request.cluster} has {count}")
+    if few:
+        yield Finding(
+            "few_clusters",
+            f"There are few clusters ({listing(few)}), so their variation is poorly known and "
+            "intervals may be too short. Consider a fixed effect for each.",
+        )
+    effects = sum(grouping.count * grouping.width for grouping in sample.groupings)
+    if fitted.nodes == 1 and sample.weights.sum() < SMALL_CLUSTER * effects:
+        advice = "Give quadrature=9." if len(counts) == 1 else "Read them as lower bounds."
+        yield Finding(
+            "small_clusters",
+            f"With so few rows in a cluster, the Laplace approximation shrinks variances. {advice}",
+        )
+    if not fitted.is_stable:
+        yield Finding(
+            "unstable_quadrature",
+            f"The log-likelihood still changes at {fitted.nodes} nodes, as it does when most "
+            "clusters hold one category only. Estimates are rough; try the probit or logit link.",
+        )
+
+
+def _error_rates(solution: Solution) -> Iterator[Finding]:
+    sample, fitted, recording = solution.sample, solution.estimate, solution.model.recording
+    if recording.is_unvalidated and not fitted.is_structural:
+        yield Finding(
+            "rates_from_shape",
+            f"With nothing to validate them, error rates rest on the shape of the "
+            f"{solution.model.link} curve, and another link gives other rates. {_MORE_EVIDENCE}",
+        )
+        yield from weak_identification(_rate_error(sample, fitted.values), _MORE_EVIDENCE)
+    is_checked = (sample.truth >= 0).any() and sample.categories <= MAX_FREE_CATEGORIES
+    if is_checked and not recording.names:
+        test = _test_of_matrix(solution)
+        if test.pvalue < 0.001:
+            yield Finding(
+                "errors_contradict_data",
+                f"The checked rows contradict the given error rates ({test.statistic:.1f} on "
+                f"{test.df} df). Check which way round the matrix is, or leave the rates out.",
+            )
+
+
+def _rate_error(sample: Sample, values: Floats) -> float:
+    """The largest standard error of a rate, as if none rested on a bound."""
+    problem = Problem(sample)
+    likelihood, theta = problem.likelihood, problem.start(values)
+    point = likelihood(theta)
+    information = likelihood.rough_information(theta, point.extra if point else None)
+    return float(np.sqrt(np.abs(np.linalg.inv(information).diagonal()[likelihood.rates].max())))
+
+
+def _test_of_matrix(solution: Solution) -> HypothesisTest:
+    sample, fitted = solution.sample, solution.estimate
+    checked, known = np.zeros((sample.categories,) * 2), sample.truth >= 0
+    np.add.at(checked, (sample.truth[known], sample.recorded[known]), sample.weights[known])
+    free = free_recording(solution.model.levels).validated(0 * checked, checked)
+    loglik = estimate(replace(sample, recording=free), fitted.nodes, errors=False).loglik
+    null = "the matrix is right"
+    return HypothesisTest.likelihood_ratio("Matrix", null, loglik, fitted.loglik, len(free.names))
+
+
+def degrees_of_freedom(solution: Solution) -> Floats:
+    """For each parameter's t interval: the clusters that inform it, less what else they must fit.
+
+    A column that a random effect can imitate within every cluster is informed by clusters alone.
+    """
+    sample, roles = solution.sample, solution.model.roles
+    degrees = np.full(len(roles), np.inf)
+    if sample.clusters is not None:
+        return np.full(len(roles), float(sample.clusters.max()))
+    columns = [np.ones(len(sample.weights)), *sample.columns.location.T]
+    own = np.full(len(columns), np.inf)
+    spreads = np.flatnonzero((roles == Role.DEVIATION) | (roles == Role.CORRELATION))
+    spans = term_spans(solution.model.widths)
+    for grouping, (effects, parameters) in zip(sample.groupings, spans, strict=True):
+        for z in sample.columns.random[effects]:
+            sizes = np.bincount(grouping.codes, z * z).clip(1e-300)
+            explained = (np.bincount(grouping.codes, x * z) ** 2 @ (1 / sizes) for x in columns)
+            between = np.fromiter(explained, float) > [(1 - 1e-11) * x @ x for x in columns]
+            own[between] = own[between].clip(max=max(grouping.count - between.sum(), 1))
+        degrees[spreads[parameters]] = grouping.count - 1
+    degrees[roles == Role.THRESHOLD], degrees[roles == Role.LOCATION] = own[0], own[1:]
+    return degrees

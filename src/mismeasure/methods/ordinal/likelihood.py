@@ -1,0 +1,264 @@
+"""The log-likelihood and its exact gradient: single-level, by Laplace's method or by quadrature.
+
+Random effects are b = Λu with u standard normal. With M = ZΛ and h(u) = Σ weight · ℓ − u′u/2,
+Laplace's method gives h(û) − ½ log|H| at the mode û, where H = I + M′WM. Adaptive quadrature
+sums exp h over a grid that û and H place. The parameters are the fixed ones, the lower triangles
+of Λ, and the error rates.
+"""
+
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from mismeasure.data.arrays import Floats
+from mismeasure.inference.optimise import Point
+from mismeasure.methods.ordinal.rows import Adjoint, Derivatives, Rows
+from mismeasure.methods.ordinal.sample import Sample
+from mismeasure.methods.ordinal.sparse import Factor, Pattern
+
+MODE_TOLERANCE = 1e-8
+MAX_MODE_STEPS = 200
+# Keeps cuts from crossing by more than about 1e-5, where the data would have them cross.
+CROSSING_PENALTY = 1e4
+
+
+class Mode(NamedTuple):
+    u: Floats
+    eta: Floats  # with the random effects
+    height: float  # h(u)
+    rows: Derivatives
+    factor: Factor
+    step: Floats  # the Newton step that is left
+
+
+class Integral(NamedTuple):
+    """A log-likelihood, and how it changes: directly, and as ū′dû − ½ tr(G dH)."""
+
+    value: float
+    by_eta: Floats | float
+    by_loadings: Floats | float
+    by_mode: Floats | float  # ū
+    by_curvature: Floats  # the entries of G
+
+
+class Likelihood:
+    """An objective for `maximise`. Each search for the mode starts from the last one found."""
+
+    def __init__(self, sample: Sample, nodes: int = 1) -> None:
+        self.sample, self.nodes = sample, nodes
+        triangles = [np.tri(grouping.width) for grouping in sample.groupings]
+        self.entries = np.nonzero(block_diag(np.empty((0, 0)), *triangles))
+        fixed = sample.columns.spans[-1].stop
+        self.random = slice(fixed, fixed + len(self.entries[0]))
+        self.rates = slice(self.random.stop, None)
+        self._classify_rows()
+        if sample.groupings:
+            self.pattern = Pattern(sample.groupings)
+            self._u = np.zeros(self.pattern.size)
+
+    def _classify_rows(self) -> None:
+        """Rows are of one kind if their recorded and true categories agree."""
+        sample, size = self.sample, self.sample.categories
+        pairs = (sample.truth + 1) * size + sample.recorded
+        present = np.bincount(pairs) > 0
+        self._kind = (present.cumsum() - 1)[pairs]
+        truth, recorded = np.divmod(np.flatnonzero(present), size)
+        allowed = (truth[:, None] == 0) | (truth[:, None] == np.arange(1, size + 1))
+        self._mix = sample.recording.known.T[recorded] * allowed
+        self._mix_basis = sample.recording.basis.swapaxes(0, 1)[recorded] * allowed[..., None]
+        possible = (self._mix != 0) | self._mix_basis.any(axis=2)
+        first, end = possible.argmax(axis=1), size - possible[:, ::-1].argmax(axis=1)
+        self._window = np.column_stack([np.maximum(first - 1, 0), np.minimum(end, size - 1)])
+
+    def loadings(self, theta: Floats) -> Floats:
+        """Λ for one row: (effects, effects)."""
+        matrix = np.zeros((len(self.sample.columns.random),) * 2)
+        matrix[self.entries] = theta[self.random]
+        return matrix
+
+    def rows(self, theta: Floats) -> tuple[Rows, Floats]:
+        """The rows, and η without the random effects."""
+        sample = self.sample
+        cuts, eta, precision = sample.columns.predictors(theta)
+        mix = self._mix + self._mix_basis @ theta[self.rates]
+        return Rows(
+            sample.link, sample.weights, self._kind, self._window, mix, cuts, precision
+        ), eta
+
+    @np.errstate(all="ignore")
+    def __call__(self, theta: Floats) -> Point | None:
+        """`extra` is the mode, if there are random effects."""
+        sample, rates = self.sample, theta[self.rates]
+        if len(rates) and sample.recording.matrix(rates).min() < 0:
+            return None
+        rows, eta = self.rows(theta)
+        adjoint = rows.adjoint(len(rates) > 0)
+        if sample.groupings:
+            loadings = self.loadings(theta)
+            m = loadings.T.dot(sample.columns.random)
+            if (mode := self._mode(rows, eta, m)) is None:
+                return None
+            value, by_eta, by_loadings = self._marginal(rows, eta, loadings, m, mode, adjoint)
+        else:
+            p, by_eta = rows.pull(eta, np.ones((1, len(eta))), adjoint)
+            value, by_loadings, mode = float(sample.weights @ np.log(p)), np.empty(0), None
+        value -= self._penalise_crossing(rows, adjoint)
+        gradient = [sample.columns.gradient(adjoint.cuts, by_eta, adjoint.log_scale), by_loadings]
+        if len(rates):
+            evidence, by_rates, _ = sample.recording.evidence(rates)
+            value += evidence
+            gradient.append(by_rates + np.tensordot(adjoint.mix, self._mix_basis))
+        return Point(value, np.concatenate(gradient), extra=mode)
+
+    def _penalise_crossing(self, rows: Rows, adjoint: Adjoint) -> float:
+        overlap = np.maximum(rows.cuts[:, :-1] - rows.cuts[:, 1:], 0)
+        if not overlap.any():
+            return 0.0
+        weights = rows.weights[:, None] if len(overlap) > 1 else rows.weights.sum()
+        force = CROSSING_PENALTY * weights * overlap
+        adjoint.cuts[:, :-1] -= force
+        adjoint.cuts[:, 1:] += force
+        return float(np.vdot(force, overlap) / 2)
+
+    def _mode(self, rows: Rows, fixed: Floats, m: Floats) -> Mode | None:
+        """Newton's method with halving. None if h has no proper maximum."""
+        pattern, u = self.pattern, self._u
+        step, last = -u, -np.inf  # so that a start at which h is −∞ falls back towards 0
+        for count in range(MAX_MODE_STEPS):
+            eta = pattern.spread(m, u)
+            eta += fixed
+            at = rows.at(eta)
+            height = float(rows.weights @ at.log_p - u @ u / 2)
+            if not height > last - 1e-11 * (1 + abs(last)):
+                step = step / 2
+                if np.abs(step).max() < MODE_TOLERANCE:
+                    return None
+                u = u - step if last > -np.inf else u + step
+                continue
+            slope = pattern.collect(m, at.g) - u
+            factor = pattern.factorise(m, at.w)
+            step = factor.solve(slope) if factor else slope
+            length = np.abs(step).max()
+            if factor and length < MODE_TOLERANCE and count:
+                self._u = u
+                return Mode(u, eta, height, at, factor, step)
+            # Where h is not concave, the rows that make it so are left out of the direction.
+            if (factor is None or length > 2) and at.w.min() < 0:
+                concave = pattern.factorise(m, np.maximum(at.w, 0))
+                step = concave.solve(slope) if concave else slope
+            u, last = u + step, height
+        return None
+
+    def _marginal(
+        self, rows: Rows, eta: Floats, loadings: Floats, m: Floats, mode: Mode, adjoint: Adjoint
+    ) -> tuple[float, Floats, Floats]:
+        """The log-likelihood and its derivatives by η and Λ; the others go to `adjoint`."""
+        pattern, z, at = self.pattern, self.sample.columns.random, mode.rows
+        if self.nodes == 1:
+            value = mode.height - mode.factor.log_determinant() / 2
+            integral = Integral(value, 0.0, 0.0, 0.0, mode.factor.inverse())
+        else:
+            integral = self._quadrature(rows, eta, loadings, m, mode, adjoint)
+        # û moves by H⁻¹ d(M′g), so that all that is left to differentiate is each row's g and w.
+        gm = pattern.times_rows(integral.by_curvature, m)
+        on_w = np.einsum("ji,ji->i", m, gm) / -2
+        by_mode = integral.by_mode + pattern.collect(m, on_w * at.w_slope)
+        q = mode.factor.solve(by_mode)
+        seeds = np.array([np.full(len(eta), float(self.nodes == 1)), pattern.spread(m, q), on_w])
+        by_eta = rows.pull(mode.eta, seeds, adjoint)[1]
+        on_u, on_q, spans = pattern.collect(z, by_eta), pattern.collect(z, at.g), pattern.spans
+        by_loadings = [
+            on_u[spans[j]] @ mode.u[spans[k]] + on_q[spans[j]] @ q[spans[k]] - z[j] * at.w @ gm[k]
+            for j, k in zip(*self.entries, strict=True)
+        ]
+        return (
+            integral.value + float(by_mode @ mode.step),
+            by_eta + integral.by_eta,
+            np.add(by_loadings, integral.by_loadings),
+        )
+
+    def _quadrature(
+        self, rows: Rows, fixed: Floats, loadings: Floats, m: Floats, mode: Mode, adjoint: Adjoint
+    ) -> Integral:
+        """Adaptive Gauss-Hermite for one grouping: u = û + C⁻ᵀx in each cluster, where H = CC′."""
+        pattern, z, clusters = self.pattern, self.sample.columns.random, self.sample.groupings[0]
+        blocks = pattern.slots[:, :, clusters.first_rows].T  # (clusters, effects, effects)
+        root = _inverse_roots(pattern.curvature(m, mode.rows.w)[blocks])
+        x, log_weights = _grid(self.nodes, len(z))
+        u = mode.u.reshape(len(z), -1) + np.einsum("ckj,tk->tjc", root, x, order="C")
+
+        heights = log_weights[:, None] - (u * u).sum(axis=1) / 2  # (nodes, clusters)
+        for height, node in zip(heights, u, strict=True):
+            log_p = rows.at(fixed + pattern.spread(m, node.ravel())).log_p
+            height += np.bincount(clusters.codes, rows.weights * log_p)
+        top = heights.max(axis=0)
+        shares = np.exp(heights - top)
+        value = (top + np.log(shares.sum(axis=0))).sum() - mode.factor.log_determinant() / 2
+        shares /= shares.sum(axis=0)
+
+        by_eta, sums = np.zeros(len(fixed)), np.empty_like(u)
+        for share, node, total in zip(shares, u, sums, strict=True):
+            eta = fixed + pattern.spread(m, node.ravel())
+            by_node = rows.pull(eta, share[clusters.codes][None], adjoint)[1]
+            total.flat = pattern.collect(z, by_node)
+            by_eta += by_node
+        slopes = loadings.T @ sums - shares[:, None] * u  # each node's share of h′
+
+        # The derivative of the Cholesky factor keeps the lower triangle of this moment.
+        moment = np.einsum("tj,tkc->cjk", x, slopes) @ root.mT + np.eye(len(z))
+        moment = np.tril(moment) + np.tril(moment, -1).mT
+        by_curvature = np.empty(len(pattern.below))
+        by_curvature[blocks] = root.mT @ moment @ root
+        by_loadings = np.einsum("tjc,tkc->jk", sums, u)[self.entries]
+        return Integral(value, by_eta, by_loadings, slopes.sum(axis=0).ravel(), by_curvature)
+
+    def scores(self, theta: Floats, mode: Mode | None) -> tuple[Floats, Floats]:
+        """Weight times each row's score given its effects: (parameters, rows); and that for η."""
+        rows, eta = self.rows(theta)
+        adjoint = rows.adjoint(len(theta[self.rates]) > 0, by_row=True)
+        by_eta = rows.pull(mode.eta if mode else eta, np.ones((1, len(eta))), adjoint)[1]
+        by_rates = np.empty((len(theta[self.rates]), len(eta)))
+        for kind, basis in enumerate(self._mix_basis if len(by_rates) else []):
+            by_rates[:, self._kind == kind] = basis.T @ adjoint.mix[self._kind == kind].T
+        fixed = self.sample.columns.scores(adjoint.cuts, by_eta, adjoint.log_scale)
+        return np.vstack([*fixed, np.zeros((len(self.entries[0]), len(eta))), by_rates]), by_eta
+
+    def rough_information(self, theta: Floats, mode: Mode | None) -> Floats:
+        """Products of the rows' scores, less what the random effects absorb. It starts a search."""
+        scores, by_eta = self.scores(theta, mode)
+        weights = self.sample.weights
+        information = (scores / weights) @ scores.T + 1e-3 * np.eye(len(theta))
+        information[self.rates, self.rates] += self.sample.recording.evidence(theta[self.rates])[2]
+        if mode is None:
+            return information
+        pattern, loadings = self.pattern, self.loadings(theta)
+        m, g = loadings.T.dot(self.sample.columns.random), by_eta / weights
+        if factor := pattern.factorise(m, by_eta * g):
+            shared = np.array([pattern.collect(m, score * g) for score in scores])
+            information -= shared @ np.array([factor.solve(row) for row in shared]).T
+        # As in a linear model, a standard deviation σ has information 2 Σ reliability² / σ².
+        reliability = 1 - mode.factor.inverse()[pattern.diagonal]
+        spread = (loadings**2).sum(axis=1).clip(1e-4)
+        for at, (j, k) in enumerate(zip(*self.entries, strict=True), self.random.start):
+            agreement = abs(reliability[pattern.spans[j]] @ reliability[pattern.spans[k]])
+            information[at, at] += 1 + (1 + (j == k)) * agreement / spread[j]
+        return information
+
+
+def _inverse_roots(blocks: Floats) -> Floats:
+    """C⁻¹ for each block CC′."""
+    if blocks.shape[1] == 1:  # spares one call of LAPACK for each cluster
+        return blocks**-0.5
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(blocks)), np.float64)
+
+
+@lru_cache(maxsize=16)
+def _grid(nodes: int, dimensions: int) -> tuple[Floats, Floats]:
+    """Gauss-Hermite nodes x for the standard normal, and log weight + x′x/2."""
+    x, weights = np.polynomial.hermite_e.hermegauss(nodes)
+    logs = np.log(weights / weights.sum()) + x * x / 2
+    choices = np.array(list(product(range(nodes), repeat=dimensions)))
+    return x[choices], logs[choices].sum(axis=1)

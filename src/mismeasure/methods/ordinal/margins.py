@@ -1,0 +1,80 @@
+"""Average marginal effects on the category probabilities, with errors by the delta method."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.data.arrays import Floats
+from mismeasure.data.dataset import Dataset
+from mismeasure.inference.covariance import central_differences
+from mismeasure.inference.intervals import wald_interval
+from mismeasure.methods.ordinal.coordinates import effect_covariance
+from mismeasure.methods.ordinal.covariates import Covariates
+from mismeasure.methods.ordinal.model import Model, Role
+from mismeasure.methods.ordinal.prediction import curves
+from mismeasure.methods.ordinal.solution import Solution
+
+SLOPE_STEP = 1e-4  # in standard deviations of the covariate
+
+
+def marginal_effects(solution: Solution, effects: str, level: float) -> pd.DataFrame:
+    model, fitted = solution.model, solution.estimate
+    covariates = Covariates.of(solution.request, model.parts)
+    covariance = np.nan_to_num(fitted.covariance)
+
+    def average(name: str, values: Any) -> Floats:
+        dataset = covariates.setting(name, values)
+        return _average(model, fitted.values, dataset, covariates.shares, effects == "marginal")
+
+    def changes(name: str) -> Iterator[tuple[str, Floats]]:
+        if values := covariates.values(name):
+            reference = average(name, values[0])
+            for value in values[1:]:
+                yield f"{value} - {values[0]}", average(name, value) - reference
+        else:
+            column = covariates.frame[name].to_numpy()
+            step = SLOPE_STEP * (column.std() or 1)
+            # A covariate that is never negative may be under a logarithm or a root.
+            lower = (column - step).clip(column.min() if column.min() >= 0 else -np.inf)
+            yield "slope", (average(name, lower + 2 * step) - average(name, lower)) / (2 * step)
+
+    rows = [
+        (name, change, category, effect[0], np.sqrt(max(effect[1:] @ covariance @ effect[1:], 0)))
+        for name in covariates.in_terms
+        for change, by_category in changes(name)
+        for category, effect in zip(model.levels, by_category, strict=True)
+    ]
+    table = pd.DataFrame(rows, columns=["variable", "change", "category", "estimate", "std_error"])
+    if not covariance.any():
+        table["std_error"] = np.nan
+    lower, upper = wald_interval(table["estimate"], table["std_error"], level)
+    return table.assign(lower=lower, upper=upper).set_index(["variable", "change", "category"])
+
+
+def _average(
+    model: Model, values: Floats, dataset: Dataset, shares: Floats, marginal: bool
+) -> Floats:
+    """Each category's mean probability, followed by its gradient: (K, 1 + parameters)."""
+    columns = model.columns(dataset)
+    codes = [np.full(len(shares), -1)] * len(model.random) if marginal else None
+    below, _, f, f1, a, variance = curves(model, values, columns, codes)
+    cuts, _, precision = columns.predictors(values)
+    by_spread = central_differences(
+        lambda spreads: effect_covariance(spreads, model.widths).ravel(),
+        np.r_[model.spreads(values), 0],
+    )[:, :-1]
+    cumulative = np.zeros((len(model.levels) + 1, 1 + len(values)))
+    cumulative[1:, 0] = [*shares @ below, 1]
+    z = columns.random * precision
+    for k, row in enumerate(cumulative[1:-1, 1:]):
+        by_a = shares * f[:, k]
+        by_cut = np.zeros(cuts.shape)
+        by_cut[:, k] = by_a * precision if len(cuts) > 1 else by_a @ precision
+        # By Stein's lemma, the mean of F changes with the variance by half the mean of f′.
+        by_variance = marginal * shares * f1[:, k] / 2
+        by_log_scale = -by_a * a[:, k] - 2 * by_variance * variance
+        fixed = columns.gradient(by_cut, -by_a * precision, by_log_scale)
+        row[model.roles != Role.RATE] = np.r_[fixed, ((z * by_variance) @ z.T).ravel() @ by_spread]
+    return np.diff(cumulative, axis=0)

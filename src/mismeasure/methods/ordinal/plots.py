@@ -1,0 +1,138 @@
+"""Plots of ordinal models."""
+
+from collections.abc import Callable
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mismeasure.data.dataset import Dataset
+from mismeasure.data.errors import check_choice
+from mismeasure.methods.ordinal.covariates import Covariates, made_up
+from mismeasure.methods.ordinal.model import INTERCEPT, Model
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from mismeasure.methods.ordinal.goodness import Grouped
+
+MOST_PANELS = 6
+MOST_CLUSTERS = 400
+MOST_LABELS = 30
+
+
+def probabilities(
+    predict: Callable[[Dataset], pd.DataFrame],
+    read_covariates: Callable[[], Covariates],
+    outcome: str,
+    against: str | None = None,
+) -> "Figure":
+    """Category probabilities against one covariate, or the first few, with the others typical."""
+    covariates = read_covariates()
+    names = list(covariates.in_terms or covariates.frame)
+    if against is not None:
+        check_choice("against", against, names)
+    names = names[:MOST_PANELS] if against is None else [against]
+    typical = {name: covariates.typical(str(name)) for name in covariates.frame}
+    figure, panels = _panels(len(names), sharey=True)
+    for axes, name in zip(panels, names, strict=True):
+        values, column = covariates.values(name), covariates.frame[name]
+        grid = values or np.linspace(column.min(), column.max(), 100)
+        chances = predict(made_up(pd.DataFrame(typical | {name: grid}))).filter(regex="^p_")
+        x = np.arange(len(values)) if values else grid
+        for (label, chance), colour in zip(chances.items(), _shades(chances.shape[1]), strict=True):
+            style: dict[str, Any] = (
+                {"marker": "o", "linewidth": 0.7} if values else {"linewidth": 2}
+            )
+            axes.plot(x, chance, color=colour, label=str(label)[2:], **style)
+        if values:
+            _name_ticks(axes, list(map(str, values)))
+            axes.set_xlim(-0.4, len(values) - 0.6)
+        axes.set_xlabel(name)
+    for axes in panels[::3]:
+        axes.set(ylabel="probability", ylim=(0, None))
+    handles = panels[0].lines[:: ceil(len(panels[0].lines) / 12)]
+    figure.legend(handles=handles, title=outcome, loc="outside right center", reverse=True)
+    title = f"Probability of each {outcome}" + ", other covariates typical" * (len(typical) > 1)
+    figure.suptitle(title, x=0.01, ha="left")
+    return figure
+
+
+def clusters(model: Model) -> "Figure":
+    """Each cluster's effect in order of size, with two standard errors on either side."""
+    from mismeasure.display.figures import BLUE, GREY, INK
+
+    effects = [(term, at) for term in model.random for at in range(len(term.effects.kept))]
+    figure, panels = _panels(min(len(effects), MOST_PANELS))
+    for axes, (term, at) in zip(panels, effects, strict=False):
+        count, effect = len(term.labels), term.effects.names[at]
+        ranks = np.linspace(0, count - 1, min(count, MOST_CLUSTERS)).round().astype(int)
+        shown = np.argsort(term.modes[:, at], kind="stable")[ranks]
+        mode, margin = term.modes[shown, at], 1.96 * np.sqrt(term.variances[shown, at].clip(0))
+        axes.vlines(
+            ranks, mode - margin, mode + margin, color=GREY, linewidth=min(1.5, 150 / len(ranks))
+        )
+        axes.plot(ranks, mode, "o", color=BLUE, markersize=4 if count <= MOST_LABELS else 2)
+        axes.axhline(0, color=INK, linewidth=0.8, linestyle=":")
+        if count <= MOST_LABELS:
+            _name_ticks(axes, [term.labels[cluster] for cluster in shown])
+        sampled = f" ({MOST_CLUSTERS} of {count:,} shown)" * (count > MOST_CLUSTERS)
+        axes.set_xlabel(f"{term.name}, by rank{sampled}")
+        axes.set_ylabel("intercept" if effect == INTERCEPT else f"effect of {effect}")
+    figure.suptitle("Cluster effects, with 95% intervals", x=0.01, ha="left")
+    return figure
+
+
+def observed_and_expected(grouped: "Grouped", within: str | None) -> "Figure":
+    """Each category's observed share of every group, beside what the model expects."""
+    from mismeasure.display.figures import BLUE, INK
+
+    totals, shown = grouped.observed.sum(axis=1), grouped.levels[: 2 * MOST_PANELS]
+    figure, panels = _panels(len(shown), sharex=True)
+    for k, (axes, level) in enumerate(zip(panels, shown, strict=True)):
+        expected = grouped.expected[:, k] / totals
+        margin = 1.96 * np.sqrt((expected * (1 - expected)).clip(0) / totals)
+        band = (expected - margin).clip(0), (expected + margin).clip(max=1)
+        axes.fill_between(grouped.numbers, *band, color=BLUE, alpha=0.15, linewidth=0)
+        axes.plot(grouped.numbers, expected, color=BLUE, label="expected, with 95% range")
+        axes.plot(
+            grouped.numbers, grouped.observed[:, k] / totals, "o", color=INK, ms=4, label="observed"
+        )
+        axes.set_title(f"category {level}")
+        axes.locator_params("x", integer=True)
+    for axes in panels[::3]:
+        axes.set_ylabel("share of the group")
+    for axes in panels[-3:]:
+        axes.set_xlabel("group")
+        axes.tick_params(labelbottom=True)
+    figure.legend(handles=list(panels[0].lines), loc="outside lower center", ncols=2)
+    title = "Observed and expected, by groups of predicted score"
+    figure.suptitle(f"{title} within {within}" if within else title, x=0.01, ha="left")
+    return figure
+
+
+def _panels(count: int, **shared: Any) -> tuple["Figure", list["Axes"]]:
+    from mismeasure.display.figures import new_figure
+
+    across, down = min(count, 3), ceil(count / 3)
+    figure = new_figure(max(6.5, 3.2 * across), 1.2 + 2.6 * down)
+    panels = list(figure.subplots(down, across, squeeze=False, **shared).flat)
+    for spare in panels[count:]:
+        spare.remove()
+    return figure, panels[:count]
+
+
+def _name_ticks(axes: "Axes", labels: list[str]) -> None:
+    step = ceil(len(labels) / MOST_LABELS)
+    shown = [label[:16] for label in labels[::step]]
+    is_crowded = len(shown) * max(map(len, shown)) > 30
+    axes.set_xticks(range(0, len(labels), step), shown, rotation=90 * is_crowded)
+
+
+def _shades(count: int) -> Any:
+    """Colours that keep the order of the categories, also in grey."""
+    from matplotlib import colormaps
+
+    return colormaps["viridis"](np.linspace(0, 0.88, count))

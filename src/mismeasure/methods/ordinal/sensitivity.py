@@ -1,0 +1,51 @@
+"""One parameter under a range of assumed rates of one-step errors."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mismeasure.data.arrays import Floats
+from mismeasure.data.errors import check_choice, check_fraction
+from mismeasure.display.sensitivity import NO_ANSWER, Sensitivity, sensitivity_analysis
+from mismeasure.methods.ordinal.estimation import estimate
+from mismeasure.methods.ordinal.intervals import approximate_limits
+from mismeasure.methods.ordinal.knowledge import adjacent_matrix
+from mismeasure.methods.ordinal.model import Role
+from mismeasure.methods.ordinal.recording import Recording
+from mismeasure.methods.ordinal.solution import Solution
+
+RATES = (0, 0.05, 0.1, 0.15, 0.2)
+
+
+def sensitivity(
+    solution: Solution,
+    degrees: Floats,
+    term: str | None,
+    grid: Mapping[str, ArrayLike],
+    threshold: float,
+    level: float,
+) -> Sensitivity:
+    """The assumed rates take the place of all else that is known about errors, checks included."""
+    size, is_kept = solution.sample.categories, solution.model.roles != Role.RATE
+    model = replace(solution.model, recording=Recording.fixed(np.eye(size)))
+    sample = replace(solution.sample, truth=np.full_like(solution.sample.truth, -1))
+    term = model.names[min(size, len(model.names)) - 1] if term is None else term
+    check_choice("term", term, model.names)
+    check_fraction("level", level)
+    at, start = model.names.index(term), solution.estimate.values[is_kept]
+
+    def refit(down: float, up: float) -> tuple[float, float, float]:
+        if down + up >= 1:
+            return NO_ANSWER
+        assumed = replace(sample, recording=Recording.fixed(adjacent_matrix(size, down, up)))
+        is_sound = not solution.estimate.flat and (np.diff(start[: size - 1]) > 0).all()
+        fitted = estimate(assumed, solution.estimate.nodes, start if is_sound else None)
+        if fitted.flat or sample.columns.meeting(fitted.values).any():
+            return NO_ANSWER
+        errors = np.sqrt(fitted.covariance.diagonal())
+        lower, upper = approximate_limits(model, fitted.values, errors, degrees[is_kept], level)
+        return fitted.values[at], lower[at], upper[at]
+
+    return sensitivity_analysis(refit, grid, term, threshold=threshold, level=level)

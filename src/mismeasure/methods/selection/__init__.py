@@ -1,0 +1,5 @@
+"""Stepwise selection of the terms of any regression."""
+
+from mismeasure.methods.selection.search import stepwise
+
+__all__ = ["stepwise"]
