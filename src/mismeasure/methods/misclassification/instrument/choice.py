@@ -25,7 +25,9 @@ from mismeasure.methods.misclassification.instrument import advice
 from mismeasure.methods.misclassification.instrument.cells import MEAN_0, MEAN_1
 from mismeasure.methods.misclassification.instrument.diagnostics import (
     Diagnostics,
+    parametric_no_effect_test,
     parametric_tests,
+    with_zero,
 )
 from mismeasure.methods.misclassification.instrument.fit import InstrumentFit, rates_sentence
 from mismeasure.methods.misclassification.instrument.layout import Unseen
@@ -89,11 +91,23 @@ class ChoiceFit(InstrumentFit):
         table = {"estimate": self.naive_estimates, "std_error": self.naive_errors}
         return pd.DataFrame(table, self.names[: len(self.naive_errors)]).rename_axis("term")
 
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        table = super().tidy(level)
+        if self.draws is None and self.diagnostics.no_effect.pvalue > table["pvalue"].iloc[1]:
+            table.loc[self.regressor, "pvalue"] = self.diagnostics.no_effect.pvalue
+        return table
+
+    def _limits(self, level: float) -> tuple[Floats, Floats]:
+        lower, upper = super()._limits(level)
+        lower[1], upper[1] = with_zero((lower[1], upper[1]), self.diagnostics.no_effect, level)
+        return lower, upper
+
     def _effect(self) -> tuple[float, float, float]:
         size = len(self.effect_gradient)
         variance = transformed(self.covariance[:size, :size], self.effect_gradient[None])[0, 0]
-        lower, upper = wald_interval(self.average_effect, variance**0.5, self._widened(0.95))
-        return self.average_effect, float(lower), float(upper)
+        level = self._widened(0.95)
+        limits = map(float, wald_interval(self.average_effect, variance**0.5, level))
+        return self.average_effect, *with_zero(limits, self.diagnostics.no_effect, level)
 
     def _predicted(self, dataset: Dataset, unseen: Unseen) -> Floats:
         designs = self.index.designs(dataset, unseen)
@@ -164,7 +178,9 @@ class _Model:
             estimator,
             findings,
             family=self.family,
-            diagnostics=Diagnostics("parametric", tests),
+            diagnostics=Diagnostics(
+                "parametric", tests, parametric_no_effect_test(sample, self.family)
+            ),
             index=self.index,
             effect_gradient=np.linalg.solve(change.T, slopes[1] - slopes[0]),
             average_effect=float(sample.mean(chances[1] - chances[0])) if is_known else np.nan,

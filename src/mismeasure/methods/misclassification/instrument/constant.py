@@ -81,11 +81,15 @@ class ConstantFit(InstrumentFit):
 
     def _limits(self, level: float) -> tuple[Floats, Floats]:
         limits = np.column_stack(super()._limits(level))
-        limits[1] = self.correction.effect_interval(self.diagnostics.no_effect, level)
+        limits[1] = self._effect_interval(level)
         limits[-2:] = [self.correction.interval(q, level) for q in (FALSE_POSITIVE, FALSE_NEGATIVE)]
-        if self.method == "moments":
+        if not self.design.formula.terms:
             limits[0] = self.correction.interval(MEAN_0, level)
         return limits[:, 0], limits[:, 1]
+
+    def _effect_interval(self, level: float) -> tuple[float, float]:
+        limits = self.correction.interval(EFFECT, level)
+        return diagnostics.with_zero(limits, self.diagnostics.no_effect, level)
 
     def _predicted(self, dataset: Dataset, unseen: Unseen) -> Floats:
         values = np.tile(self.correction.lead.values, (len(dataset), 1))
@@ -103,7 +107,7 @@ class ConstantFit(InstrumentFit):
         return "closed form" if self.admissible else "closed form, constrained"
 
     def _interval_note(self) -> str:
-        profiled = "" if self.method == "moments" else " for the effect and the rates"
+        profiled = " for the effect and the rates" if self.design.formula.terms else ""
         return (
             f"lower and upper bound a 95% interval, by profile{profiled}. The effect's pvalue is "
             "that of the test of no effect."

@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 
 from mismeasure.data.arrays import Floats
-from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.intervals import profile_limit
 from mismeasure.inference.optimise import Optimum, Point, maximise
 from mismeasure.methods.misclassification.instrument.cells import (
@@ -142,11 +141,6 @@ class Correction:
         return cls(
             cells, is_binary, raw, admissible, lead, best.theta, least, constraints, residuals
         )
-
-    def effect_interval(self, no_effect: HypothesisTest, level: float) -> tuple[float, float]:
-        """The profile interval, extended to 0 unless a test that needs no rates rejects 0."""
-        lower, upper = self.interval(EFFECT, level)
-        return (min(lower, 0), max(upper, 0)) if no_effect.pvalue > 1 - level else (lower, upper)
 
     def interval(self, quantity: int, level: float) -> tuple[float, float]:
         """The values that raise Q by less than χ²₁ allows. An end may be infinite."""

@@ -4,7 +4,7 @@ E[y | x, v] is free of v exactly when both rates are 0. The rows with x = 1 test
 rate, and those with x = 0 the false-negative rate.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,30 +80,55 @@ def overidentification_test(
     return _combined(parts, independent) if parts else _OVERIDENTIFICATION
 
 
+def with_zero(
+    limits: Iterable[float], no_effect: HypothesisTest, level: float
+) -> tuple[float, float]:
+    """An interval for the effect, extended to 0 unless the test of no effect rejects.
+
+    At an effect of 0 the rates are not identified, and no other interval is valid there.
+    """
+    ends = [*limits, *[0.0] * (no_effect.pvalue > 1 - level)]
+    return float(np.min(ends)), float(np.max(ends))
+
+
 def parametric_tests(sample: Sample, covariates: Floats, family: str) -> dict[str, HypothesisTest]:
     """Add v·x and v·(1 − x) to a regression of y on x and on the covariates for each x."""
     x, z = sample.x[:, None], covariates - sample.mean(covariates)
     base = np.hstack([np.ones_like(x), x, z * x, z * (1 - x)])
-    # One value of v is the reference for each x: the commonest, so that it is surely there.
-    counts = sample.counts
-    is_added = (counts >= 2) & (np.arange(len(counts))[:, None] != counts.argmax(axis=0))
-    cells = np.flatnonzero(is_added)
-    matrix = np.hstack([base, sample.cell[:, None] == cells])
-    kept = ~aliased_columns(matrix)
-    matrix, report = matrix[:, kept], np.r_[np.full(base.shape[1], -1), cells % 2][kept]
-    full = Plain.of(sample, matrix, family)
-    tests = {}
-    for tested, reports in TESTED.items():
-        added, titles = np.isin(report, reports), _titles("parametric", tested)
-        if family == "linear" or sample.clusters is not None or not added.any():
-            covariance = full.covariance[added][:, added]
-            tests[tested] = HypothesisTest.wald(*titles, full.coefficients[added], covariance)
-        else:
-            nested = Plain.of(sample, matrix[:, ~added], family).loglik
-            tests[tested] = HypothesisTest.likelihood_ratio(
-                *titles, full.loglik, nested, int(added.sum())
-            )
-    return tests
+    # The reference for each x is its commonest value of v, which is surely there.
+    is_reference = np.arange(sample.n_values)[:, None] == sample.counts.argmax(axis=0)
+    extended = _Extended(sample, base, ~is_reference, family)
+    return {
+        tested: extended.test(xs, *_titles("parametric", tested)) for tested, xs in TESTED.items()
+    }
+
+
+def parametric_no_effect_test(sample: Sample, family: str) -> HypothesisTest:
+    """Add the cells of x and v to a regression of y on the covariates."""
+    base = np.column_stack([np.ones(len(sample.y)), sample.covariates])
+    others = np.arange(sample.counts.size).reshape(-1, 2) != sample.counts.argmax()
+    return _Extended(sample, base, others, family).test((0, 1), _NO_EFFECT.name, _NO_EFFECT.null)
+
+
+class _Extended:
+    """A regression with indicators added for some of the cells, (values of v, x)."""
+
+    def __init__(self, sample: Sample, base: Floats, added: Bools, family: str) -> None:
+        cells = np.flatnonzero(added & (sample.counts >= 2))
+        matrix = np.hstack([base, sample.cell[:, None] == cells])
+        kept = ~aliased_columns(matrix)
+        self.sample, self.family, self.matrix = sample, family, matrix[:, kept]
+        self.report = np.r_[np.full(base.shape[1], -1), cells % 2][kept]
+        self.full = Plain.of(sample, self.matrix, family)
+
+    def test(self, reports: Sequence[int], name: str, null: str) -> HypothesisTest:
+        """That the indicators for these values of x add nothing."""
+        full, tested = self.full, np.isin(self.report, reports)
+        if self.family == "linear" or self.sample.clusters is not None or not tested.any():
+            covariance = full.covariance[tested][:, tested]
+            return HypothesisTest.wald(name, null, full.coefficients[tested], covariance)
+        nested = Plain.of(self.sample, self.matrix[:, ~tested], self.family).loglik
+        return HypothesisTest.likelihood_ratio(name, null, full.loglik, nested, int(tested.sum()))
 
 
 def _equal_means(cells: Cells, sets: list[list[int]], name: str, null: str) -> HypothesisTest:

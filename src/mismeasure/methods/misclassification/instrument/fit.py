@@ -294,7 +294,9 @@ class InstrumentFit(PresentedFit):
     def _comparison_plot(self) -> "Figure":
         from mismeasure.methods.misclassification.instrument import plots
 
-        return plots.intervals(self.comparison(), self._effect_label, CORRECTED)
+        table = self.comparison().drop(columns="assumes")
+        leading = int(table.index.get_indexer(pd.Index([CORRECTED]))[0])
+        return plots.intervals(table, self._effect_label, leading)
 
     @property
     def _effect_label(self) -> str:

@@ -9,16 +9,16 @@ from mismeasure.display.figures import BLUE, COLOURS, GREY, INK, new_figure
 SHOWN_STRATA = 4
 
 
-def intervals(table: pd.DataFrame, title: str, leading: str) -> Figure:
-    """One line for each row. A row without an estimate is a pair of bounds, and drawn as a bar."""
+def intervals(table: pd.DataFrame, title: str, leading: int) -> Figure:
+    """A line for each estimate with its limits, or a bar for bounds; one of them in colour."""
     figure = new_figure(height=1.4 + 0.4 * len(table))
     axes = figure.subplots()
-    numbers = table[["estimate", "lower", "upper"]].to_numpy(np.float64)
+    numbers = table.to_numpy(np.float64)
     finite = np.r_[0, numbers[np.isfinite(numbers)]]
     margin = 0.05 * (np.ptp(finite) or 1)
     left, right = finite.min() - margin, finite.max() + margin
     for at, (estimate, lower, upper) in enumerate(numbers):
-        colour = BLUE if table.index[at] == leading else INK
+        colour = BLUE if at == leading else INK
         ends = np.clip([lower, upper], left, right)
         if np.isnan(estimate):
             axes.plot(ends, [at, at], color=GREY, linewidth=9, solid_capstyle="butt")

@@ -19,7 +19,6 @@ from mismeasure.methods.misclassification.instrument.cells import (
     QUANTITIES,
     RATES,
     Cells,
-    ClosedForm,
     raw_values,
 )
 from mismeasure.methods.misclassification.instrument.constrained import Correction
@@ -47,10 +46,10 @@ class StrataFit(InstrumentFit):
         return self._strata(len(self.corrections), level)
 
     def _strata(self, count: int, level: float = 0.95) -> pd.DataFrame:
-        rows = []
+        rows, level = [], self._widened(level)
         for fit in self.corrections[:count]:
             no_effect = diagnostics.no_effect_test([fit.cells], True)
-            lower, upper = fit.effect_interval(no_effect, self._widened(level))
+            lower, upper = diagnostics.with_zero(fit.interval(EFFECT, level), no_effect, level)
             raw = np.where(fit.raw.discriminant > 0, fit.raw.values, np.nan)
             rows.append(
                 {"rows": round(fit.cells.counts.sum())}
@@ -90,10 +89,10 @@ class StrataFit(InstrumentFit):
     def _strata_plot(self) -> "Figure":
         from mismeasure.methods.misclassification.instrument import plots
 
-        table = self._strata(SHOWN_STRATA).rename(columns={"effect": "estimate"})
-        table.loc["average ", ["estimate", "lower", "upper"]] = self._effect()
+        table = self._strata(SHOWN_STRATA)[["effect", "lower", "upper"]]
+        average = pd.DataFrame([self._effect()], ["average"], table.columns)
         title = f"{self._effect_label}, by {self.layout.stratum_name}"
-        return plots.intervals(table, title, "average ")
+        return plots.intervals(pd.concat([table, average]), title, len(table))
 
     def _content(self) -> dict[str, Any]:
         return super()._content() | {"strata": self.strata()}
@@ -107,9 +106,10 @@ def fit_strata(problem: Problem) -> StrataFit:
     corrections = [Correction.of(cells, sample.is_binary) for cells in strata]
     influence, effects = np.empty(len(codes)), np.empty(len(codes))
     for rows, part, fit in zip(members, parts, corrections, strict=True):
-        form = _to_average(fit)
-        effects[rows] = form.values[EFFECT]
-        influence[rows] = part.total * fit.cells.row_influence(form.jacobian[EFFECT], part)
+        # The raw effects are averaged, because constraints would bias every stratum the same way.
+        effects[rows] = fit.raw.values[EFFECT]
+        gradient = (fit.raw if fit.raw.discriminant > 0 else fit.lead).jacobian[EFFECT]
+        influence[rows] = part.total * fit.cells.row_influence(gradient, part)
     average = sample.mean(effects)
     independent = sample.clusters is None
     misfits = [float(fit.raw.misfit) for fit in corrections]
@@ -151,11 +151,6 @@ def _informative_cells(problem: Problem, layout: Layout, parts: list[Sample]) ->
     return strata if problem.sample.clusters is None else list(map(Cells.of, parts))
 
 
-def _to_average(fit: Correction) -> ClosedForm:
-    """The raw solution if it has the right sign. Constraints bias each stratum the same way."""
-    return fit.raw if fit.raw.values[EFFECT] * fit.lead.values[EFFECT] > 0 else fit.lead
-
-
 def _average(members: list[Ints], sample: Sample) -> Floats:
     parts = [sample.take(rows) for rows in members]
     totals = [part.total * raw_values(Cells.of(part))[EFFECT] for part in parts if part.total]
@@ -177,7 +172,8 @@ def _findings(layout: Layout, fits: list[Correction]) -> list[Finding]:
     if place := where(lambda fit: not fit.admissible):
         message = (
             f"The closed form is not admissible{place}, as often happens by chance. Those strata "
-            "show the nearest possible population; the average keeps their raw effects."
+            "show the nearest possible population; the average keeps their raw effects, "
+            "which are 0 where there is no real root."
         )
         findings.append(Finding("inadmissible", message))
     highest = pd.DataFrame([fit.lead.values[RATES] for fit in fits]).max().to_numpy()
