@@ -54,7 +54,8 @@ def link_at(link: int, a: float) -> tuple[float, float, float, float, float]:
 
 
 @kernel
-def _fill(link: int, a: Floats, out: Floats) -> None:
+def fill_link(link: int, a: Floats, out: Floats) -> None:
+    """`link_at` for each of `a`, into the first columns of `out`."""
     for i in range(len(a)):
         out[0, i], out[1, i], out[2, i], out[3, i], out[4, i] = link_at(link, a[i])
 
@@ -63,7 +64,7 @@ def link_values(link: int, a: ArrayLike) -> Floats:
     """`link_at` over an array: (5, *a.shape)."""
     points = np.array(a, np.float64, order="C")
     out = np.empty((5, points.size))
-    _fill(link, points.reshape(-1), out)
+    fill_link(link, points.reshape(-1), out)
     out[:, np.isnan(points).reshape(-1)] = np.nan
     return out.reshape(5, *points.shape)
 

@@ -43,7 +43,7 @@ class Contestant:
         checks = {request.error and request.error.truth for request in (ours, theirs)}
         return (
             ours.used.index.sort_values().equals(theirs.used.index.sort_values())
-            and np.array_equal(*outcomes)
+            and np.array_equal(outcomes[0], outcomes[1])
             and len(checks) == 1
             and self.validation == other.validation
         )

@@ -10,7 +10,14 @@ from mismeasure.data.errors import InputError
 from mismeasure.inference.covariance import central_differences, score_spread, transformed
 from mismeasure.inference.identifiability import Flat, generalised_inverse
 from mismeasure.inference.links import link_quantile
-from mismeasure.inference.optimise import Convergence, Objective, Optimum, Point, maximise
+from mismeasure.inference.optimise import (
+    Convergence,
+    Objective,
+    Optimum,
+    Point,
+    maximise,
+    newton_step,
+)
 from mismeasure.methods.ordinal.coordinates import Coordinates, term_spans
 from mismeasure.methods.ordinal.likelihood import Likelihood, Mode
 from mismeasure.methods.ordinal.sample import Sample
@@ -79,7 +86,7 @@ class Problem:
             if point is None or not np.isfinite(point.value) or gains[-1] < 3 or len(gains) > 4:
                 return point
             information = likelihood.rough_information(theta, point.extra)
-            gains.append(point.gradient @ np.linalg.solve(information, point.gradient))
+            gains.append(float(point.gradient @ newton_step(information, point.gradient)))
             return replace(point, information=information)
 
         try:

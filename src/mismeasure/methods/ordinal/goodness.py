@@ -115,7 +115,9 @@ class GoodnessOfFit(Check):
         odds, table = self.proportional_odds.summary(), self.table
         note = "Groups follow the predicted mean score"
         note += f" within each {self.within}." if self.within else "."
-        counts = {name: "{:,.0f}".format for name in table if not str(name).startswith("expected")}
+        counts = {
+            name: "{:,.0f}".format for name in table.columns if not name.startswith("expected")
+        }
         blocks = [
             test_table("Tests on groups", self._tests(), "test"),
             *odds.blocks,
@@ -205,7 +207,7 @@ def tabulate(solution: Solution, group: Ints, chances: Floats) -> Grouped:
         np.column_stack([np.bincount(group, sample.weights * column) for column in table.T])[used]
         for table in (np.eye(sample.categories)[sample.recorded], chances)
     )
-    return Grouped(solution.model.levels, used + 1, observed, expected)
+    return Grouped(solution.model.levels, used + 1, observed.astype(float), expected.astype(float))
 
 
 def _recorded_chances(solution: Solution) -> Floats:

@@ -65,7 +65,7 @@ def free_recording(levels: tuple[str, ...]) -> Recording:
 
 def adjacent_matrix(size: int, down: float, up: float) -> Floats:
     steps = down * np.eye(size, k=-1) + up * np.eye(size, k=1)
-    return steps + np.diag(1 - steps.sum(axis=1))
+    return np.asarray(steps + np.diag(1 - steps.sum(axis=1)))
 
 
 def _steps(error: Misclassified) -> dict[str, Rate | None]:

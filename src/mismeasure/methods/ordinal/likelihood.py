@@ -54,15 +54,15 @@ class Likelihood:
         fixed = sample.columns.spans[-1].stop
         self.random = slice(fixed, fixed + len(self.entries[0]))
         self.rates = slice(self.random.stop, None)
+        self._log_only = np.zeros((3, len(sample.weights)))  # seeds for ℓ alone
+        self._log_only[0] = 1
         self._classify_rows()
         if sample.groupings:
             self.pattern = Pattern(sample.groupings)
             self._u = np.zeros(self.pattern.size)
 
     def _classify_rows(self) -> None:
-        """Rows are of one kind if their recorded and true categories agree."""
-        sample, size = self.sample, self.sample.categories
-        pairs = (sample.truth + 1) * size + sample.recorded
+        sample, size, pairs = self.sample, self.sample.categories, self.sample.kinds
         present = np.bincount(pairs) > 0
         self._kind = (present.cumsum() - 1)[pairs]
         truth, recorded = np.divmod(np.flatnonzero(present), size)
@@ -103,7 +103,7 @@ class Likelihood:
                 return None
             value, by_eta, by_loadings = self._marginal(rows, eta, loadings, m, mode, adjoint)
         else:
-            p, by_eta = rows.pull(eta, np.ones((1, len(eta))), adjoint)
+            p, by_eta = rows.pull(eta, self._log_only, adjoint)
             value, by_loadings, mode = float(sample.weights @ np.log(p)), np.empty(0), None
         value -= self._penalise_crossing(rows, adjoint)
         gradient = [sample.columns.gradient(adjoint.cuts, by_eta, adjoint.log_scale), by_loadings]
@@ -199,10 +199,11 @@ class Likelihood:
         value = (top + np.log(shares.sum(axis=0))).sum() - mode.factor.log_determinant() / 2
         shares /= shares.sum(axis=0)
 
-        by_eta, sums = np.zeros(len(fixed)), np.empty_like(u)
+        by_eta, sums, seeds = np.zeros(len(fixed)), np.empty_like(u), np.zeros((3, len(fixed)))
         for share, node, total in zip(shares, u, sums, strict=True):
             eta = fixed + pattern.spread(m, node.ravel())
-            by_node = rows.pull(eta, share[clusters.codes][None], adjoint)[1]
+            share.take(clusters.codes, out=seeds[0], mode="clip")
+            by_node = rows.pull(eta, seeds, adjoint)[1]
             total.flat = pattern.collect(z, by_node)
             by_eta += by_node
         slopes = loadings.T @ sums - shares[:, None] * u  # each node's share of h′
@@ -219,7 +220,7 @@ class Likelihood:
         """Weight times each row's score given its effects: (parameters, rows); and that for η."""
         rows, eta = self.rows(theta)
         adjoint = rows.adjoint(len(theta[self.rates]) > 0, by_row=True)
-        by_eta = rows.pull(mode.eta if mode else eta, np.ones((1, len(eta))), adjoint)[1]
+        by_eta = rows.pull(mode.eta if mode else eta, self._log_only, adjoint)[1]
         by_rates = np.empty((len(theta[self.rates]), len(eta)))
         for kind, basis in enumerate(self._mix_basis if len(by_rates) else []):
             by_rates[:, self._kind == kind] = basis.T @ adjoint.mix[self._kind == kind].T

@@ -18,6 +18,7 @@ from mismeasure.methods.ordinal.recording import Recording
 from mismeasure.methods.ordinal.sample import Columns
 
 INTERCEPT = "Intercept"
+NO_COLUMNS = np.empty((0, 0))
 # What a category of a covariate gives if the fit has not seen it.
 Unseen: TypeAlias = Literal["raise", "missing"]
 
@@ -43,11 +44,12 @@ class Part:
             matrix = np.ones((len(dataset), 1))
         return cls(design, tuple(range(len(design.names)))), matrix
 
-    def identified(self, matrix: Floats, beside: Floats | None = None) -> tuple[Self, Floats]:
+    def identified(self, matrix: Floats, beside: Floats = NO_COLUMNS) -> tuple[Self, Floats]:
         """Without the intercept, and whatever it, earlier columns and those `beside` span."""
-        ahead = 1 if beside is None else 1 + beside.shape[1]
-        whole = matrix if ahead == 1 else np.column_stack([matrix[:, 0], beside, matrix[:, 1:]])
-        kept = 1 + np.flatnonzero(~aliased_columns(whole)[ahead:])
+        if not self.design.formula.terms:
+            return replace(self, kept=()), matrix[:, :0]
+        whole = np.hstack([matrix[:, :1], beside, matrix[:, 1:]]) if beside.size else matrix
+        kept = 1 + np.flatnonzero(~aliased_columns(whole)[1 + beside.shape[1] :])
         return replace(self, kept=tuple(kept.tolist())), matrix[:, kept]
 
     @property
@@ -137,7 +139,7 @@ class Model:
 
     def spreads(self, values: Floats) -> Floats:
         """The standard deviations and correlations among all the parameters."""
-        return values[(self.roles == Role.DEVIATION) | (self.roles == Role.CORRELATION)]
+        return values.compress((self.roles == Role.DEVIATION) | (self.roles == Role.CORRELATION))
 
     def columns(self, dataset: Dataset, unseen: Unseen = "raise") -> Columns:
         matrices = (part.matrix(dataset, unseen) for part in self.parts)

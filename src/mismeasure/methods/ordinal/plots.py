@@ -31,11 +31,11 @@ def probabilities(
 ) -> "Figure":
     """Category probabilities against one covariate, or the first few, with the others typical."""
     covariates = read_covariates()
-    names = list(covariates.in_terms or covariates.frame)
+    names = list(covariates.in_terms or covariates.frame.columns)
     if against is not None:
         check_choice("against", against, names)
     names = names[:MOST_PANELS] if against is None else [against]
-    typical = {name: covariates.typical(str(name)) for name in covariates.frame}
+    typical = {name: covariates.typical(name) for name in covariates.frame.columns}
     figure, panels = _panels(len(names), sharey=True)
     for axes, name in zip(panels, names, strict=True):
         values, column = covariates.values(name), covariates.frame[name]

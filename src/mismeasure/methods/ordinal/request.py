@@ -50,14 +50,14 @@ class Request:
         if not isinstance(error, Misclassified | None):
             raise InputError("error takes mm.Misclassified(outcome, ...).")
         formula, dataset = read_formula(
-            text, data, *needed, weights, cluster, error and error.truth
+            text, data, *needed, weights, cluster, error.truth if error else None
         )
         # The thresholds are the intercepts, and a trend is a change in an effect that is there.
         terms = dict.fromkeys([*formula.terms, *sides["trend"].terms])
         formula = replace(formula, intercept=True, terms=tuple(sorted(terms, key=len)))
         idle = {"with weight 0": dataset.weights(weights) == 0} if weights else None
         keep, row_count = dataset.complete([*formula.columns, *needed, cluster], idle)
-        request = cls(formula, dataset, dataset.take(keep), row_count, **sides, **options)
+        request = cls(formula, dataset, dataset.take(keep), row_count, **options | sides)
         request._check([*needed, *(c for term in formula.random for c in term.effects.columns)])
         return request
 

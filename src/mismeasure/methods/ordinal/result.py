@@ -95,7 +95,7 @@ class OrdinalFit(PresentedFit):
 
     @property
     def request(self) -> Request | None:
-        return self.solution and self.solution.request
+        return self.solution.request if self.solution else None
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -112,9 +112,11 @@ class OrdinalFit(PresentedFit):
     @property
     def matrix(self) -> pd.DataFrame:
         """P(recorded | true), as given or estimated."""
-        rates = self.params[self.named(Role.RATE)].to_numpy()
-        axes = (pd.Index(self.levels, name=name) for name in ("true", "recorded"))
-        return pd.DataFrame(self.model.recording.matrix(rates), *axes)
+        rates = self.params[self.named(Role.RATE)].to_numpy(np.float64)
+        table = pd.DataFrame(
+            self.model.recording.matrix(rates), list(self.levels), list(self.levels)
+        )
+        return table.rename_axis(index="true", columns="recorded")
 
     def named(self, *roles: Role) -> list[str]:
         """The names of the parameters in these roles."""

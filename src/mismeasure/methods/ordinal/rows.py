@@ -11,8 +11,9 @@ import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.inference.compiled import kernel
-from mismeasure.inference.links import link_at
+from mismeasure.inference.links import fill_link
 
+RUN = 256  # the most rows that are evaluated together
 SMALLEST = 1e-280  # a probability below this counts as 0
 
 
@@ -46,8 +47,8 @@ class Rows(NamedTuple):
     precision: Floats  # 1/s
 
     def at(self, eta: Floats) -> Derivatives:
-        unused = np.empty((0, 0))
-        out = _evaluate(*self, eta, unused, unused, np.empty(0), unused, False)
+        out = np.empty((4, len(eta)))
+        _derivatives(*self, eta, *self._scratch(), out)
         np.log(out[0], out=out[0])
         return Derivatives(*out)
 
@@ -59,16 +60,73 @@ class Rows(NamedTuple):
         return Adjoint(cuts, np.zeros(rows), mix, by_row)
 
     def pull(self, eta: Floats, seeds: Floats, adjoint: Adjoint) -> tuple[Floats, Floats]:
-        """Differentiate Σ weight · (seeds[0] ℓ + seeds[1] g + seeds[2] w), or its first part alone.
+        """Differentiate Σ weight · (seeds[0] ℓ + seeds[1] g + seeds[2] w).
 
         Returns p and the derivative by each η, and adds the other derivatives to `adjoint`.
         """
-        p, by_eta = _evaluate(*self, eta, seeds, *adjoint)
-        return p, by_eta
+        out = np.empty((2, len(eta)))
+        _pull(*self, eta, *self._scratch(), out, seeds, *adjoint)
+        return out[0], out[1]
+
+    def _scratch(self) -> tuple[Floats, Floats, Floats]:
+        cuts = self.cuts.shape[1]
+        return np.empty((cuts, RUN)), np.empty((cuts, 5, RUN)), np.empty((5, RUN))
+
+
+# The kernels work on runs of rows of one kind, in short loops that the compiler can vectorise.
 
 
 @kernel
-def _evaluate(
+def _run(
+    link: int,
+    kind: Ints,
+    window: Ints,
+    mix: Floats,
+    cuts: Floats,
+    precision: Floats,
+    eta: Floats,
+    start: int,
+    a: Floats,
+    at_cut: Floats,
+    sums: Floats,
+) -> int:
+    """Evaluate the run that begins at `start`, and return its end.
+
+    For each cut in the window, `a` gets its argument and `at_cut` the link's five values. `sums`
+    gets p, 1/p, and r_m = Σ δ_k f⁽ᵐ⁾(a_k)/p for m = 0, 1, 2.
+    """
+    own, end = kind[start], start + 1
+    while end < min(len(eta), start + RUN) and kind[end] == own:
+        end += 1
+    count, h, shift = end - start, precision[start:end], eta[start:end]
+    for m in range(5):
+        initial = mix[own, window[own, 1]] if m == 0 else 0.0
+        for i in range(count):
+            sums[m, i] = initial
+    for k in range(window[own, 0], window[own, 1]):
+        delta, cut, argument, values = mix[own, k] - mix[own, k + 1], cuts[0, k], a[k], at_cut[k]
+        for i in range(count):
+            argument[i] = ((cuts[start + i, k] if len(cuts) > 1 else cut) - shift[i]) * h[i]
+        fill_link(link, argument[:count], values)
+        # Each F enters by its smaller tail, so that nothing cancels far from the cuts.
+        for i in range(count):
+            below, above = values[0, i], values[1, i]
+            sums[0, i] += delta if argument[i] > 0 else 0.0
+            sums[1, i] += delta * (-above if argument[i] > 0 else below)
+        for m in range(2, 5):
+            for i in range(count):
+                sums[m, i] += delta * values[m, i]
+    for i in range(count):
+        p = sums[0, i] + sums[1, i]
+        sums[0, i], sums[1, i] = (p, 1 / p) if p > SMALLEST else (0.0, 0.0)
+    for m in range(2, 5):
+        for i in range(count):
+            sums[m, i] *= sums[1, i]
+    return end
+
+
+@kernel
+def _derivatives(
     link: int,
     weights: Floats,
     kind: Ints,
@@ -77,57 +135,90 @@ def _evaluate(
     cuts: Floats,
     precision: Floats,
     eta: Floats,
+    a: Floats,
+    at_cut: Floats,
+    sums: Floats,
+    out: Floats,
+) -> None:
+    end = np.intp(0)
+    while (start := end) < len(eta):
+        end = _run(link, kind, window, mix, cuts, precision, eta, start, a, at_cut, sums)
+        c, h, r0, r1, r2 = weights[start:end], precision[start:end], sums[2], sums[3], sums[4]
+        p, g, w, slope = out[0, start:], out[1, start:], out[2, start:], out[3, start:]
+        for i in range(end - start):
+            p[i], g[i] = sums[0, i], -c[i] * r0[i] * h[i]
+        for i in range(end - start):
+            w[i] = c[i] * (r0[i] * r0[i] - r1[i]) * h[i] * h[i]
+            slope[i] = c[i] * (r2[i] + r0[i] * (2 * r0[i] * r0[i] - 3 * r1[i])) * h[i] * h[i] * h[i]
+
+
+@kernel
+def _pull(
+    link: int,
+    weights: Floats,
+    kind: Ints,
+    window: Ints,
+    mix: Floats,
+    cuts: Floats,
+    precision: Floats,
+    eta: Floats,
+    a: Floats,
+    at_cut: Floats,
+    sums: Floats,
+    out: Floats,
     seeds: Floats,
     by_cut: Floats,
     by_log_scale: Floats,
     by_mix: Floats,
     by_row: bool,
-) -> Floats:
-    out = np.empty((2 if len(seeds) else 4, len(eta)))
-    at_cut = np.empty((mix.shape[1], 6))
-    for i in range(len(eta)):
-        own, h, line = kind[i], precision[i], i if len(cuts) > 1 else 0
-        first, last = window[own, 0], window[own, 1]
-        # Each F enters by its smaller tail, so that nothing cancels far from the cuts.
-        whole, tails, r0, r1, r2 = mix[own, last], 0.0, 0.0, 0.0, 0.0
-        for k in range(first, last):
-            a, delta = (cuts[line, k] - eta[i]) * h, mix[own, k] - mix[own, k + 1]
-            below, above, f, f1, f2 = link_at(link, a)
-            whole += delta if a > 0 else 0.0
-            tails += delta * (-above if a > 0 else below)
-            r0 += delta * f
-            r1 += delta * f1
-            r2 += delta * f2
-            at_cut[k, 0], at_cut[k, 1], at_cut[k, 2] = a, delta, below
-            at_cut[k, 3], at_cut[k, 4], at_cut[k, 5] = f, f1, f2
-        p = whole + tails
-        out[0, i] = p if p > SMALLEST else 0.0
-        inverse = 1 / p if p > SMALLEST else 0.0
-        r0, r1, r2 = r0 * inverse, r1 * inverse, r2 * inverse
-        g, w = -weights[i] * r0 * h, weights[i] * (r0 * r0 - r1) * h * h
-        if len(seeds) == 0:
-            out[1, i], out[2, i] = g, w
-            out[3, i] = weights[i] * (r2 + r0 * (2 * r0 * r0 - 3 * r1)) * h * h * h
-            continue
-
-        # b, b0 and b1 are the derivatives by Σδ F, Σδ f and Σδ f′.
-        on_g, on_w = (seeds[1, i], seeds[2, i]) if len(seeds) > 1 else (0.0, 0.0)
-        inverse *= weights[i]
-        b0, b1 = (2 * on_w * h * r0 - on_g) * h * inverse, -on_w * h * h * inverse
-        b = seeds[0, i] * inverse - b0 * r0 - b1 * r1
-        line, mixed = (i, i) if by_row else (line, own)
-        by_eta, by_scale = 0.0, -on_g * g - 2 * on_w * w
-        for k in range(first, last):
-            by_a = at_cut[k, 1] * (b * at_cut[k, 3] + b0 * at_cut[k, 4] + b1 * at_cut[k, 5])
-            by_cut[line, k] += by_a * h
-            by_eta -= by_a * h
-            by_scale -= by_a * at_cut[k, 0]
+) -> None:
+    back, part = np.empty((3, RUN)), np.empty(RUN)
+    end = np.intp(0)
+    while (start := end) < len(eta):
+        end = _run(link, kind, window, mix, cuts, precision, eta, start, a, at_cut, sums)
+        count, own, c, h = end - start, kind[start], weights[start:end], precision[start:end]
+        p, by_eta, by_scale = out[0, start:], out[1, start:], by_log_scale[start:]
+        on_log, on_g, on_w = seeds[0, start:], seeds[1, start:], seeds[2, start:]
+        b, b0, b1 = back[0], back[1], back[2]  # the derivatives by Σδ F, Σδ f and Σδ f′
+        for i in range(count):
+            r0, r1, inverse = sums[2, i], sums[3, i], c[i] * sums[1, i]
+            b0[i] = (2 * on_w[i] * h[i] * r0 - on_g[i]) * h[i] * inverse
+            b1[i] = -on_w[i] * h[i] * h[i] * inverse
+            b[i] = on_log[i] * inverse - b0[i] * r0 - b1[i] * r1
+        for i in range(count):
+            r0, r1 = sums[2, i], sums[3, i]
+            by_scale[i] += c[i] * h[i] * (on_g[i] * r0 - 2 * on_w[i] * h[i] * (r0 * r0 - r1))
+        for i in range(count):
+            p[i], by_eta[i] = sums[0, i], 0.0
+        mixed = start if by_row else own
+        for k in range(window[own, 0], window[own, 1]):
+            delta, values, argument = mix[own, k] - mix[own, k + 1], at_cut[k], a[k]
+            for i in range(count):
+                part[i] = delta * (
+                    b[i] * values[2, i] + b0[i] * values[3, i] + b1[i] * values[4, i]
+                )
+            for i in range(count):
+                by_scale[i] -= part[i] * argument[i]
+                part[i] *= h[i]
+                by_eta[i] -= part[i]
+            _add(by_cut, start * (len(by_cut) > 1), k, 1.0, part[:count], len(by_cut) > 1)
             if len(by_mix):
-                by_delta = b * at_cut[k, 2] + b0 * at_cut[k, 3] + b1 * at_cut[k, 4]
-                by_mix[mixed, k] += by_delta
-                by_mix[mixed, k + 1] -= by_delta
+                for i in range(count):
+                    part[i] = b[i] * values[0, i] + b0[i] * values[2, i] + b1[i] * values[3, i]
+                _add(by_mix, mixed, k, 1.0, part[:count], by_row)
+                _add(by_mix, mixed, k + 1, -1.0, part[:count], by_row)
         if len(by_mix):
-            by_mix[mixed, last] += b
-        out[1, i] = by_eta
-        by_log_scale[i] += by_scale
-    return out
+            _add(by_mix, mixed, window[own, 1], 1.0, b[:count], by_row)
+
+
+@kernel
+def _add(target: Floats, line: int, column: int, sign: float, part: Floats, by_row: bool) -> None:
+    """Add to one column: row by row from `line` on, or all to that line."""
+    if by_row:
+        for i in range(len(part)):
+            target[line + i, column] += sign * part[i]
+    else:
+        total = 0.0
+        for i in range(len(part)):
+            total += part[i]
+        target[line, column] += sign * total

@@ -113,13 +113,18 @@ class Sample:
     def categories(self) -> int:
         return len(self.columns.trend_scores) + 1
 
+    @property
+    def kinds(self) -> Ints:
+        """Rows are of one kind if their recorded and true categories agree."""
+        return (self.truth + 1) * self.categories + self.recorded
+
     def collapsed(self) -> Self:
         """The same likelihood with equal rows merged into weights."""
-        codes = [self.recorded, self.truth, *(grouping.codes for grouping in self.groupings)]
+        codes = [self.kinds, *(grouping.codes for grouping in self.groupings)]
         codes += [] if self.clusters is None else [self.clusters]
         rows, weights = distinct_rows([*codes, *self.columns.each()], self.weights)
-        # Rows of one category take the same branches of the kernel.
-        order = np.argsort(self.recorded[rows].astype(np.int16), kind="stable")
+        # The kernel is quickest on long runs of rows of one kind.
+        order = np.argsort(self.kinds[rows].astype(np.int16), kind="stable")
         rows = rows[order]
         return replace(
             self,

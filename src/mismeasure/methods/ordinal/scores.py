@@ -89,8 +89,8 @@ def fit_scores(x: Floats, categories: Ints, weights: Floats, size: int) -> Score
     inner, to_beta, mean = whitened(x, weights / weights.sum())
     likelihood, cuts = _Likelihood(inner, categories, weights, size), size - 1
     # The likelihood is not concave, so each of a few places is tried for the largest step.
-    places = np.eye(cuts)[sorted({0, cuts // 2, cuts - 1})] if cuts > 1 and x.size else []
-    starts = [np.full(cuts, 1 / cuts), *(0.1 / cuts + 0.9 * place for place in places)]
+    places = sorted({0, cuts // 2, cuts - 1}) if cuts > 1 and x.size else []
+    starts = [np.full(cuts, 1 / cuts), *(0.1 / cuts + 0.9 * np.eye(cuts)[places])]
     best = max(
         (_climb(likelihood, steps) for steps in starts), key=lambda o: round(o.point.value, 6)
     )
@@ -98,7 +98,7 @@ def fit_scores(x: Floats, categories: Ints, weights: Floats, size: int) -> Score
     def outer(theta: Floats) -> Floats:
         alpha, steps, beta = np.split(theta, [cuts, 2 * cuts])
         phi, beta = steps.cumsum(), to_beta @ beta
-        return np.r_[alpha - phi * (mean @ beta), phi[:-1] / phi[-1], beta * phi[-1]]
+        return np.concatenate([alpha - phi * (mean @ beta), phi[:-1] / phi[-1], beta * phi[-1]])
 
     information, free = best.point.information, best.free
     assert isinstance(information, np.ndarray)

@@ -84,7 +84,10 @@ def _blocks(fit: "OrdinalFit") -> Iterator[Block]:
     if not model.recording.is_exact and len(model.levels) <= LARGEST_MATRIX:
         matrix = fit.matrix.add_prefix("recorded ")
         yield Table(
-            "Chance of each recorded category", matrix, "", dict.fromkeys(matrix, "{:.3f}".format)
+            "Chance of each recorded category",
+            matrix,
+            "",
+            dict.fromkeys(matrix.columns, "{:.3f}".format),
         )
     yield fit._fit_facts(_facts(fit))
 
