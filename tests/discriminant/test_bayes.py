@@ -91,6 +91,8 @@ def test_every_form_of_a_rule_gives_one_answer():
         mm.bayes_error(mm.DiscriminantClassifier().fit(X, y), shuffled, "g"),
     ]
     assert [r.rate for r in results] == pytest.approx([fit.error("bayes").rate] * 5)
+    equal = mm.discriminant("g ~ .", FRAME, priors="equal")
+    assert mm.bayes_error(equal, shuffled).rms == pytest.approx(equal.error("bayes").rms)
     logistic = LogisticRegression().fit(X, y)
     by_hand = mm.bayes_error((logistic.coef_[0], logistic.intercept_[0]), FRAME, "g")
     assert mm.bayes_error(logistic, shuffled, "g").rms == pytest.approx(by_hand.rms)

@@ -101,6 +101,7 @@ def test_plots_draw():
         (lambda: mm.error_moments(0, 10, 5, [1, -1]), "whole number"),
         (lambda: mm.error_moments(2, (0, 5), 5, [1, -1]), "at least 1"),
         (lambda: mm.sample_size(10**9, 0.1), "Too many"),
+        (lambda: mm.sample_size(3, 0.1, distance=1e200), "standard deviations"),
         (lambda: mm.sample_size(3, 5), "below 1"),
         (lambda: mm.sample_size(3, 0.1, -1), "prior_weight"),
         (lambda: mm.sample_size(3, 0.1, method="monte_carlo"), "method"),

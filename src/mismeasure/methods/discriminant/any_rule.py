@@ -32,6 +32,7 @@ class _Linear:
     constant: float
     columns: Sequence[str] | None = None
     levels: Sequence[object] | None = None
+    class_probability: float | None = None
 
 
 @recorded
@@ -79,7 +80,9 @@ def bayes_error(
         text = listing(map(quoted, design.formula.covariate_columns))
         raise InputError(f"A linear rule needs numbers, but {text} holds categories.")
     boundary = linear.slopes, linear.constant
-    result = estimate(prepared.sample, boundary, labels, BayesOptions.of(options))
+    result = estimate(
+        prepared.sample, boundary, labels, BayesOptions.of(options), linear.class_probability
+    )
     findings = [*dataset.findings, *result.findings]
     if prepared.row_count.left_out:
         findings.append(Finding("rows_left_out", f"Rows used: {prepared.row_count}."))
@@ -93,7 +96,9 @@ def _linear(rule: Any) -> _Linear:
     if isinstance(rule, Discriminant):
         if rule.predictors.design:
             raise InputError("For a formula with categories or functions, leave data out.")
-        return _Linear(*rule.classifier.boundary(), rule.selected, rule.levels)
+        priors, counts = rule.classifier.priors, rule.analysis.counts
+        first = None if np.allclose(priors, counts / counts.sum()) else float(priors[0])
+        return _Linear(*rule.classifier.boundary(), rule.selected, rule.levels, first)
     if all(hasattr(rule, name) for name in ("coef_", "intercept_", "classes_")):
         if len(rule.classes_) != 2:
             raise InputError(f"The Bayesian estimate is for two groups, not {len(rule.classes_)}.")

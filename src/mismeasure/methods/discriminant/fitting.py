@@ -43,21 +43,25 @@ def discriminant(
     names, forced = candidates.names, candidates.forced(stepwise)
     procedure, trained = fit_rule(sample, labels, names, rule, priors, costs, stepwise, forced)
     training = Training(prepared, procedure, trained, is_proportional=str(priors) == "proportional")
-    values = prepared.groups.values
+    values, ratios = prepared.groups.values, _univariate_ratios(sample)
     return Discriminant(
         group=parsed.response_columns[0],
         levels=labels,
         level_values=values if all(type(v) in (str, int, float, bool) for v in values) else labels,
         row_count=prepared.row_count,
         candidates=names,
-        univariate_ratios=_univariate_ratios(sample),
+        univariate_ratios=ratios,
         predictors=candidates.take(trained.rule.columns),
         classifier=trained.rule,
         analysis=Analysis(sample.counts, trained.sample.means, trained.sample.pooled),
         stepwise=stepwise,
         path=trained.selection.steps if trained.selection else (),
         training=training,
-        findings=(*dataset.findings, *_column_findings(training), *_size_findings(training)),
+        findings=(
+            *dataset.findings,
+            *_column_findings(training, ratios),
+            *_size_findings(training),
+        ),
     )
 
 
@@ -74,9 +78,8 @@ def _named(names: Sequence[str], places: Iterable[int]) -> str:
     return listing((quoted(names[at]) for at in places), most=8)
 
 
-def _column_findings(training: Training) -> Iterator[Finding]:
-    sample, names = training.prepared.sample, training.prepared.predictors.names
-    ratios, dependent = _univariate_ratios(sample), training.trained.dependent
+def _column_findings(training: Training, ratios: Floats) -> Iterator[Finding]:
+    names, dependent = training.prepared.predictors.names, training.trained.dependent
     if len(constant := np.flatnonzero(np.isnan(ratios))):
         yield Finding("constant", f"Left out for being constant: {_named(names, constant)}.")
     if len(separating := np.flatnonzero(np.isinf(ratios))):

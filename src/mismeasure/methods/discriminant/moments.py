@@ -14,9 +14,11 @@ import numpy as np
 from scipy.special import ndtr
 
 from mismeasure.data.arrays import Floats
+from mismeasure.data.errors import InputError, check_fraction
 from mismeasure.methods.discriminant.normal import gauss_legendre, kernel, normalised
 
 SIGNS = np.array([-1.0, 1.0, -1.0, 1.0])
+MAX_DISTANCE = 1_000
 NODES = 48
 DRAWS_AT_ONCE = 50_000
 
@@ -51,6 +53,11 @@ class Setting:
     misses: Floats  # (2, dimensions): prior mean minus true mean; 0 if unconditional
     conditional: bool
     class_probability: float
+
+    def __post_init__(self) -> None:
+        check_fraction("class_probability", self.class_probability)
+        if np.abs([self.difference, *self.misses]).max() > MAX_DISTANCE:
+            raise InputError(f"Means must lie within {MAX_DISTANCE:,} standard deviations.")
 
     @cached_property
     def _weights(self) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data.arrays import Floats
-from mismeasure.data.errors import InputError, check_choice, check_fraction, check_limit, counted
+from mismeasure.data.errors import InputError, check_choice, check_limit, counted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Facts, Table, number, percent
 from mismeasure.display.presented import Presented
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 METHODS = ("exact", "raudys", "asymptotic", "monte_carlo")
 MAX_DIMENSIONS = 1_000_000
+MAX_ROWS = 1e15
 MAX_DRAWS = 20_000_000
 SMALLEST_RMS = 1e-4
 ASSUMPTIONS = (
@@ -122,8 +123,8 @@ def error_moments(
         vectors = whitener(covariance_matrix("covariance", covariance, p)) @ vectors
     spanned = np.linalg.qr(vectors).R.T
     sizes, conditional = pair("n", n), true_means is not None
-    if (sizes < 1).any():
-        raise InputError("n must be at least 1 in each group.")
+    if not ((sizes >= 1) & (sizes <= MAX_ROWS)).all():
+        raise InputError(f"n must be at least 1 in each group, and at most {MAX_ROWS:g}.")
     setting = Setting(
         p,
         sizes,
@@ -133,7 +134,6 @@ def error_moments(
         conditional,
         class_probability,
     )
-    check_fraction("class_probability", class_probability)
     findings = []
     if method == "exact" and setting.axis is None:
         method = "monte_carlo"
@@ -232,12 +232,16 @@ class SampleSize(Presented):
             f"{counted(setting.p, 'variable')}, that many or more keep the error estimate within "
             f"{_points(self.target)} of the true error."
         )
+        if setting.conditional and setting.nu.any():
+            answer += (
+                f" That relies on a correct prior for the means, worth {setting.nu[0]:,g} rows a "
+                "group; for none, set prior_weight=0 (--prior-weight 0)."
+            )
         facts = _facts(setting, self.study.method) | {"RMS": number(self.rms)}
         if self.study.distance is None:
             facts["Distance"] += ", the worst case"
         if self.study.nu is None:
             facts["Prior"] += f", {self.study.prior_weight:g} for each row collected"
-        facts["Prior"] += ", centred on the true means" * setting.conditional
         return Summary("Sample size", answer, [Facts("Setting", facts)], ASSUMPTIONS)
 
     def _plots(self) -> dict[str, Callable[..., "Figure"]]:
@@ -267,7 +271,6 @@ def sample_size(
     `distance` is the Mahalanobis distance between the means; by default, the worst one.
     """
     check_choice("method", method, METHODS[:3])
-    check_fraction("class_probability", class_probability)
     if not SMALLEST_RMS <= rms < 1:
         raise InputError(f"rms must be at least {SMALLEST_RMS:g} and below 1, such as 0.05.")
     if distance is not None and not 0 <= distance < np.inf:
@@ -275,7 +278,10 @@ def sample_size(
     if method == "asymptotic" and not conditional:
         raise InputError("The unconditional RMS is 0 in the limit; use 'exact' or 'raudys'.")
     p = _dimensions(p)
-    _nu(*(("prior_weight", prior_weight) if nu is None else ("nu", nu)), conditional)
+    if nu is None:
+        prior_weight = float(_nu("prior_weight", prior_weight, conditional)[0])
+    else:
+        nu = float(_nu("nu", nu, conditional)[0])
     study = Study(prior_weight, nu, distance, class_probability, conditional, method)
     # Even under a flat prior, the squared RMS is well below (p + 1)/n.
     half = _last_failure(lambda half: study.rms(p, 2 * half) - rms, int((p + 1) / rms**2) + 2) + 1
@@ -313,8 +319,8 @@ def _dimensions(p: int) -> int:
 
 
 def _nu(option: str, value: Any, conditional: bool) -> Floats:
-    nu = pair(option, value)
-    if (nu < 0).any() or not (conditional or nu.all()):
+    nu = pair(option, value).clip(max=MAX_ROWS)  # as good as certain, and it cannot overflow
+    if (nu < 0).any() or not (conditional or (nu > 1 / MAX_ROWS).all()):
         limit = "0 or more" if conditional else "above 0 for moments that average over the prior"
         raise InputError(f"{option} must be {limit}.")
     return nu

@@ -84,7 +84,8 @@ class Problem:
         """The most likely shrinkage B, then nodes and weights for its posterior.
 
         With X = dᵀV⁻¹d for the estimated covariance V of d, the likelihood of B is that of an F
-        statistic: B^(p/2) (1 + BX/df)^(−(df + k)/2). The prior is flat in log B.
+        statistic: B^(p/2) (1 + BX/df)^(−(df + k)/2). Its prior is Stein's, flat in the variance
+        1/B of the means; below four variables that leaves too heavy a tail, and is tempered.
         """
         p = len(self.slopes)
         size, df = self._separation()
@@ -94,7 +95,8 @@ class Problem:
         best = min(1, p * df / ((df + k - p) * size)) if size else 1.0
         reach = 10 * np.sqrt(2 / p + 2 / (df + k - p))
         logs, weights = gauss_legendre(np.log(best) - reach, min(np.log(best) + reach, 0), 32)
-        density = p / 2 * logs - (df + k) / 2 * np.log1p(np.exp(logs) * size / df)
+        power = p / 2 - min(1, p / 4)
+        density = power * logs - (df + k) / 2 * np.log1p(np.exp(logs) * size / df)
         return float(best), np.exp(logs), normalised(weights, density)
 
     def is_fishers(self) -> bool:

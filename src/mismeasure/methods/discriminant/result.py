@@ -22,7 +22,7 @@ from mismeasure.inference.search import Step
 from mismeasure.methods.discriminant import summary
 from mismeasure.methods.discriminant.analysis import Analysis, BoxTest, box_test
 from mismeasure.methods.discriminant.bayes import bayes_of_training
-from mismeasure.methods.discriminant.estimates import ErrorEstimate, Estimator, Training
+from mismeasure.methods.discriminant.estimates import ErrorEstimate, Estimator, Tabulate, Training
 from mismeasure.methods.discriminant.predictors import Predictors
 from mismeasure.methods.discriminant.rule import Rule
 from mismeasure.methods.discriminant.selection import Stepwise
@@ -218,7 +218,7 @@ class Discriminant(Presented):
         values, index = self._values(data)
         known = ~np.isnan(values.sum(axis=0))
         values = values if known.all() else values.compress(known, axis=1)
-        return self._tabulate(index, self.classifier.posterior(values), known)
+        return self._tabulator(index)(self.classifier.posterior(values), known)
 
     def scores(self, data: Data = None) -> pd.DataFrame:
         values, index = self._values(data)
@@ -245,7 +245,9 @@ class Discriminant(Presented):
         error = self.error(method, **options)
         optimistic = [self._estimate("loo", reselect=False)] if self.stepwise else []
         assessed = Assessment(error, (*optimistic, self._estimate("apparent")), self.box_m)
-        return replace(self, assessed=assessed, findings=(*self.findings, *error.findings))
+        stale = self.assessed.error.findings if self.assessed else ()
+        findings = (*(each for each in self.findings if each not in stale), *error.findings)
+        return replace(self, assessed=assessed, findings=findings)
 
     @cached_property
     def assessment(self) -> Assessment:
@@ -257,7 +259,7 @@ class Discriminant(Presented):
 
     def _estimate(self, method: str, **options: Any) -> ErrorEstimate:
         training = require_rows(self.training)
-        estimator = Estimator(training, partial(self._tabulate, training.prepared.dataset.index))
+        estimator = Estimator(training, self._tabulator(training.prepared.dataset.index))
         methods: dict[str, Callable[..., ErrorEstimate]] = {
             "apparent": estimator.apparent,
             "loo": estimator.loo,
@@ -294,12 +296,9 @@ class Discriminant(Presented):
         # A row left out of the fit may hold a category that the fit never saw.
         return self.predictors.values(dataset, unseen="missing"), dataset.index
 
-    def _tabulate(self, index: "pd.Index[Any]", posterior: Floats, known: Bools) -> pd.DataFrame:
-        calls, filled = np.full(len(index), -1), np.full((len(posterior), len(index)), np.nan)
-        calls[known], filled[:, known] = self.classifier.decide(posterior), posterior
-        predicted = pd.Categorical.from_codes(calls, pd.Index(self.level_values))
-        shares = {f"p_{level}": share for level, share in zip(self.levels, filled, strict=True)}
-        return pd.DataFrame({"predicted": predicted, **shares}, index, copy=False)
+    def _tabulator(self, index: "pd.Index[Any]") -> Tabulate:
+        # Holding no reference to the fit, it leaves no cycle to keep the rows in memory.
+        return partial(_tabulate, self.classifier, self.levels, self.level_values, index)
 
     def _inputs(self) -> list[str]:
         return self.predictors.inputs
@@ -348,3 +347,18 @@ class Discriminant(Presented):
             "steps": self.steps.to_dict("records"),
             **{name: getattr(self, name) for name in names},
         }
+
+
+def _tabulate(
+    rule: Rule,
+    levels: tuple[str, ...],
+    values: tuple[Any, ...],
+    index: "pd.Index[Any]",
+    posterior: Floats,
+    known: Bools,
+) -> pd.DataFrame:
+    calls, filled = np.full(len(index), -1), np.full((len(posterior), len(index)), np.nan)
+    calls[known], filled[:, known] = rule.decide(posterior), posterior
+    predicted = pd.Categorical.from_codes(calls, pd.Index(values))
+    shares = {f"p_{level}": share for level, share in zip(levels, filled, strict=True)}
+    return pd.DataFrame({"predicted": predicted, **shares}, index, copy=False)

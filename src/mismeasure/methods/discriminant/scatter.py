@@ -1,8 +1,8 @@
 """Group means and within-group sums of squares, without ever forming candidates × candidates."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -53,7 +53,6 @@ class Sample:
     counts: Ints
     means: Floats
     centred: Floats  # on the group means
-    _rows_of_w: dict[int, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, values: Floats, codes: Ints, groups: int) -> Self:
@@ -91,7 +90,7 @@ class Sample:
     @cached_property
     def scatter(self) -> Scatter:
         diagonal = np.einsum("ji,ji->j", self.centred, self.centred)
-        return Scatter(self.counts, self.means, diagonal, self._row_of_w)
+        return Scatter(self.counts, self.means, diagonal, partial(_row_of_w, self.centred, {}))
 
     def scatter_without(self, row: int) -> Scatter:
         """Removing a row with residual e from a group of n turns W into W − n/(n−1)·eeᵀ."""
@@ -103,16 +102,17 @@ class Sample:
         if (diagonal < SINGULAR * self.scatter.diagonal).any():
             return self.rows(np.delete(np.arange(len(self)), row)).scatter
         means[group] -= residual / max(counts[group], 1)
-        return Scatter(counts, means, diagonal, lambda j: self._row_of_w(j) - lost[j] * residual)
+        return Scatter(counts, means, diagonal, lambda j: self.scatter.row(j) - lost[j] * residual)
 
-    def _row_of_w(self, column: int) -> Floats:
-        # The folds of leave-one-out mostly choose the same few columns.
-        row = self._rows_of_w.get(column)
-        if row is None:
-            row = self.centred @ self.centred[column]
-            if len(self._rows_of_w) * len(row) < CACHED_CELLS:
-                self._rows_of_w[column] = row
-        return row
+
+def _row_of_w(centred: Floats, known: dict[int, Floats], column: int) -> Floats:
+    # The folds of leave-one-out mostly choose the same few columns.
+    row = known.get(column)
+    if row is None:
+        row = centred @ centred[column]
+        if len(known) * len(row) < CACHED_CELLS:
+            known[column] = row
+    return row
 
 
 def is_regular(scatter: Floats) -> bool:

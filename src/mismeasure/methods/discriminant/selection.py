@@ -208,10 +208,12 @@ class _Sweep:
         """Whether every variable inside would keep its tolerance, for each newcomer."""
         size = len(self.inside)
         basis = self._basis[:size, :size]
-        slopes = self._loadings[:size, columns].T @ basis
-        inflation = np.einsum("ij,ij->j", basis, basis) + slopes**2 / self.left[columns, None]
+        slopes = basis.T @ self._loadings[:size].take(columns, axis=1)
+        # Each one's variance inflation may grow by its slope² over the newcomer's residual.
         limit = 1 / (self.tolerance * self.scatter.diagonal[self.inside])
-        return np.asarray((inflation < limit).all(axis=1))
+        room = limit - np.einsum("ij,ij->j", basis, basis)
+        slopes /= np.sqrt(room.clip(1e-300))[:, None]
+        return np.asarray(np.abs(slopes).max(axis=0, initial=0) < np.sqrt(self.left[columns]))
 
     def _enter(self, column: int) -> None:
         size, norm = len(self.inside), self.left[column] ** 0.5

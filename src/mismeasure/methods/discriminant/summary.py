@@ -78,7 +78,7 @@ def _selection(fit: "Discriminant") -> Iterator[Block]:
         yield _cut("Steps", fit.steps, "steps", note)
     if len(fit.candidates) > MOST_ROWS:
         ranked = fit.univariate.sort_values("F", ascending=False, kind="stable").head(10)
-        note = f"The strongest 10 of {len(fit.candidates):,}; all are in fit.univariate."
+        note = f"The strongest 10 of {len(fit.candidates):,} in fit.univariate; p is not adjusted."
         yield Table("Each variable by itself", ranked, note)
     elif fit.candidates:
         yield Table("Each variable by itself", fit.univariate)
