@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.inference.compiled import kernel
+from mismeasure.inference.compiled import in_place
 
 MAX_RESPONSES = 30
 _STRATUM_BITS = 31
@@ -80,7 +80,7 @@ class Cells:
         return np.asarray((self.census.observed[1:] != self.census.observed[:-1]).any(axis=1))
 
 
-@kernel
+@in_place
 def _mark_observed(x: Floats, z: Floats, keys: Ints) -> None:
     """Above the stratum, set bit j where response j is observed and bit p where all of x is."""
     for j in range(len(z)):
@@ -93,7 +93,7 @@ def _mark_observed(x: Floats, z: Floats, keys: Ints) -> None:
         keys[i] |= (total == total) << (_STRATUM_BITS + len(z))
 
 
-@kernel
+@in_place
 def _distribute(
     x: Floats,
     z: Floats,

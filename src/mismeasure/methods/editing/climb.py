@@ -140,7 +140,7 @@ class Problem:
     def gaussian(self) -> Summit:
         start = self.least_squares()
         return self._climb(
-            start, start.shared, start.shared, Settings(start.shifts, tolerance=1e-7), False
+            start, start.shared, start.shared, Settings(start.shifts, tolerance=1e-5), False
         )
 
     def mixture(self, start: Parameters, settings: Settings) -> Summit:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.inference.compiled import kernel
+from mismeasure.inference.compiled import in_place, subroutine
 from mismeasure.methods.editing.cells import Cells
 from mismeasure.methods.editing.parameters import Parameters
 from mismeasure.methods.editing.posterior import (
@@ -63,7 +63,7 @@ def likelihood_sums(cells: Cells, block_of_cell: Ints, at: Parameters, mixed: bo
     return sums
 
 
-@kernel
+@in_place
 def _accumulate(
     x: Floats, z: Floats, starts: Ints, observed: Bools, block_of_cell: Ints,
     coef: Floats, factor: Floats, shared: Floats, shifts: Floats, log_shares: Floats,
@@ -109,7 +109,7 @@ def _accumulate(
                 information[block, n, m] = information[block, m, n]
 
 
-@kernel
+@subroutine
 def _add_products(
     terms: Floats, layer: int, count: int, size: int, weight: Floats, total: Floats, block: int
 ) -> None:
@@ -124,7 +124,7 @@ def _add_products(
             total[block, m, n] += product
 
 
-@kernel
+@subroutine
 def _add_gaussian(
     moments: Floats, matrices: Floats, count: int, q: int, pairs: Ints,
     gradient: Floats, information: Floats, block: int,
@@ -157,7 +157,7 @@ def _add_gaussian(
             moment[a, b] = 0.0
 
 
-@kernel
+@subroutine
 def _add_mixture(
     v: Floats, state: Floats, size: int, seen: int, shrink: float, pairs: Ints,
     terms: Floats, weight: Floats, gradient: Floats, information: Floats, block: int,
@@ -213,7 +213,7 @@ def _add_mixture(
         _add_products(terms, mean, width, size, weight, information, block)
 
 
-@kernel
+@subroutine
 def _add_shares(
     count: int, logit_rate: float, log_shares: Floats, at: int,
     gradient: Floats, information: Floats, block: int,

@@ -16,7 +16,7 @@ from mismeasure.data.formula import Formula, term_label
 from mismeasure.methods.editing.cells import Census
 from mismeasure.methods.editing.climb import Settings
 from mismeasure.methods.editing.parameters import Parameters
-from mismeasure.methods.editing.prediction import Posterior
+from mismeasure.methods.editing.prediction import MAHALANOBIS, P_ERROR, UNIT_CLASS, Predictions
 from mismeasure.methods.editing.recipe import FAMILIES, Arrays, Recipe, as_fitted
 from mismeasure.methods.editing.units import unit_labels
 
@@ -83,13 +83,13 @@ class ContaminationModel:
     def score(self, dataset: Dataset, arrays: Arrays | None = None) -> "Scored":
         arrays = arrays or self.recipe.arrays(dataset)
         census = arrays.cells.census
-        posterior = Posterior.unknown(len(dataset), len(arrays.reported))
+        predictions = Predictions.unknown(dataset.index, arrays.reported)
         block = self._block_of(census)
         fallback = np.where(census.has_covariates & (block < 0), 0, -1)
         for at, block_of_cell in (self.stratified, block), (self.pooled, fallback):
-            if at is not None:
-                posterior.fill(arrays, block_of_cell, at, self.recipe.is_lognormal)
-        return Scored(self, dataset.index, arrays.reported, posterior)
+            if at is not None and block_of_cell.max() >= 0:
+                predictions.fill(arrays, block_of_cell, at, self.recipe.is_lognormal)
+        return Scored(self, predictions)
 
     def _block_of(self, census: Census) -> Ints:
         block = np.full(len(self.recipe.strata) + 1, -1)
@@ -113,14 +113,22 @@ class Scored:
     """Rows with the model's opinion of them."""
 
     model: ContaminationModel
-    index: "pd.Index[Any]"
-    reported: Floats  # (p, rows)
-    posterior: Posterior
+    predictions: Predictions
+
+    @property
+    def p_error(self) -> Floats:
+        return np.asarray(self.predictions.lines[P_ERROR])
+
+    @property
+    def distance(self) -> Floats:
+        """Squared Mahalanobis distances, after the likeliest unit error is put right."""
+        return np.asarray(self.predictions.lines[MAHALANOBIS])
 
     @property
     def modelled(self) -> Bools:
         """(p, rows): the cells that the model takes as evidence."""
-        return self.reported > 0 if self.model.recipe.is_lognormal else ~np.isnan(self.reported)
+        reported = self.predictions.reported
+        return reported > 0 if self.model.recipe.is_lognormal else ~np.isnan(reported)
 
     @cached_property
     def has_evidence(self) -> Bools:
@@ -128,33 +136,33 @@ class Scored:
 
     @cached_property
     def outlier(self) -> Bools:
-        return (self.posterior.p_error > self.model.outlier_threshold) & self.has_evidence
-
-    def patterns(self) -> "pd.Categorical[Any]":
-        """A digit for each response: 1 if it was reported, 0 if it is missing."""
-        p = len(self.reported)
-        bits = sum(
-            ~np.isnan(values) << np.int32(p - 1 - j) for j, values in enumerate(self.reported)
-        )
-        codes, kinds = pd.factorize(np.asarray(bits), sort=True, size_hint=64)
-        return pd.Categorical.from_codes(codes, pd.Index([f"{kind:0{p}b}" for kind in kinds]))
+        return (self.p_error > self.model.outlier_threshold) & self.has_evidence
 
     def unit_classes(self, rows: Ints | slice = slice(None)) -> Ints:
         """Each row's likeliest unit error, if it is an outlier; else 0."""
-        return np.where(self.outlier[rows], self.posterior.unit_class[rows], 0).astype(np.intp)
+        likeliest = self.predictions.lines[UNIT_CLASS, rows]
+        return np.where(self.outlier[rows], likeliest, 0).astype(np.intp)
 
     def variances(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            self.posterior.variance, self.index, self.model.recipe.responses, copy=True
-        )
+        named = enumerate(self.model.recipe.responses, len(self.predictions.reported))
+        return pd.DataFrame({name: self.predictions.column(line) for line, name in named})
 
     def frame(self) -> pd.DataFrame:
-        responses, units = self.model.recipe.responses, self.model.unit_labels
-        columns: dict[str, Any] = dict(zip(responses, self.posterior.expected.T, strict=True))
-        columns |= {"p_error": self.posterior.p_error, "outlier": self.outlier}
-        columns["pattern"] = self.patterns()
+        predictions, units = self.predictions, self.model.unit_labels
+        named = enumerate(self.model.recipe.responses)
+        columns: dict[str, Any] = {name: predictions.column(line) for line, name in named}
+        columns["p_error"] = predictions.column(P_ERROR)
+        columns |= {"outlier": self.outlier.copy(), "pattern": self._patterns()}
         if len(units) > 1:
             columns["unit_error"] = pd.Categorical.from_codes(self.unit_classes(), pd.Index(units))
-        return pd.DataFrame(
-            {name: values.copy() for name, values in columns.items()}, self.index, copy=False
-        )
+        return pd.DataFrame(columns, predictions.index, copy=False)
+
+    def _patterns(self) -> "pd.Categorical[Any]":
+        """A digit for each response: 1 if it was reported, 0 if it is missing."""
+        reported = self.predictions.reported
+        bits = np.zeros(reported.shape[1], np.min_scalar_type(2 ** len(reported) - 1))
+        for values in reported:
+            bits = bits << 1 | ~np.isnan(values)
+        codes, kinds = pd.factorize(bits, size_hint=64)
+        labels = pd.Index([f"{kind:0{len(reported)}b}" for kind in kinds])
+        return pd.Categorical.from_codes(codes, labels, validate=False)

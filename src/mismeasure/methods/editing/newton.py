@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
-from mismeasure.inference.compiled import kernel
+from mismeasure.inference.compiled import in_place
 from mismeasure.inference.covariance import invert_information
 from mismeasure.inference.optimise import newton_step
 from mismeasure.methods.editing.likelihood import Sums
@@ -76,7 +76,7 @@ class Arrow:
         return solved, is_damped
 
 
-@kernel
+@in_place
 def _solve_blocks(
     information: Floats, metric: Floats, right: Floats, radius: float,
     solved: Floats, is_damped: Bools, lower: Floats,

@@ -87,8 +87,8 @@ def of_sample(
 ) -> dict[str, Callable[..., Figure]]:
     scored, recipe = sample.scored, sample.scored.model.recipe
     marked = Marked(
-        dict(zip(recipe.responses, scored.reported, strict=True)) | sample.covariates(),
-        dict(zip(recipe.responses, scored.posterior.expected.T, strict=True)),
+        dict(zip(recipe.responses, scored.predictions.reported, strict=True)) | sample.covariates(),
+        dict(zip(recipe.responses, scored.predictions.expected, strict=True)),
         recipe.is_lognormal,
         scored.outlier,
         np.zeros_like(scored.outlier) if selected is None else selected,
@@ -97,9 +97,9 @@ def of_sample(
 
 
 def of_selection(selection: Selection) -> dict[str, Callable[..., Figure]]:
-    records, selected = selection.records, selection.rank <= selection.count
-    columns = dict(zip(records.responses, records.reported, strict=True))
-    predictions = dict(zip(records.responses, records.posterior.T, strict=False))
+    records, selected = selection.records, selection.is_selected
+    columns = dict(zip(records.responses, records.predictions.reported, strict=True))
+    predictions = dict(zip(records.responses, records.predictions.expected, strict=True))
     return Marked(columns, predictions, True, np.zeros_like(selected), selected).plots()
 
 
@@ -206,7 +206,7 @@ def remaining_error(selection: Selection, domain: str | None = None) -> Figure:
 
 def distances(scored: Scored) -> Figure:
     """Squared Mahalanobis distances against their quantiles, (1 − w)χ²(d) + wχ²(d/α)."""
-    at, distance = scored.model.main, scored.posterior.distance
+    at, distance = scored.model.main, scored.distance
     seen = scored.modelled.sum(axis=0)
     rows = np.flatnonzero((seen > 0) & (distance > 0))
     rows = rows[np.argsort(-distance[rows])]

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
-from mismeasure.inference.compiled import kernel
+from mismeasure.inference.compiled import subroutine
 
 RUN = 256  # rows at a time, so that the work arrays stay in the fastest cache
 
@@ -19,7 +19,7 @@ DISTANCE, WRONG, RIGHT, CLASS, STATES = range(5)
 WHITENER, PROJECTOR, _BASIS, _COMBINATION, MATRICES = range(5)
 
 
-@kernel
+@subroutine
 def whiten(
     factor: Floats, block: int, observed: Bools, cell: int, matrices: Floats
 ) -> tuple[float, int]:
@@ -57,7 +57,7 @@ def whiten(
     return half_log_determinant, seen
 
 
-@kernel
+@subroutine
 def white_residuals(
     x: Floats,
     z: Floats,
@@ -100,7 +100,7 @@ def white_residuals(
                 state[c, DISTANCE, i] += v[c, q + j, i] * v[c, q + j, i]
 
 
-@kernel
+@subroutine
 def error_probabilities(
     state: Floats, size: int, seen: int, shared: Floats, log_shares: Floats
 ) -> float:

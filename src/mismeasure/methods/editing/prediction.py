@@ -6,12 +6,14 @@ prediction mixes these, on the reported scale, over errors and classes of unit e
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.inference.compiled import kernel
+from mismeasure.inference.compiled import in_place, subroutine
 from mismeasure.methods.editing.parameters import Parameters
 from mismeasure.methods.editing.posterior import (
     CLASS,
@@ -29,63 +31,66 @@ from mismeasure.methods.editing.posterior import (
 from mismeasure.methods.editing.recipe import Arrays
 
 MAX_LOG = 340.0  # the square of its exponential is still finite
-_SHARE, _MEAN, _VARIANCE = range(3)
+P_ERROR, MAHALANOBIS, UNIT_CLASS = range(-3, 0)
+_MEAN, _VARIANCE = range(2)
 
 
 @dataclass(frozen=True)
-class Posterior:
-    """A row of `table` holds p expected values, p variances, P(error), d and the likeliest class.
+class Predictions:
+    """Reported values, and what is believed of the true ones. Each line has an entry for a record.
 
-    They lie side by side because rows are filled, and later ranked, in scattered order.
+    `lines` holds p expected values, p variances, and then a model's P(error), squared Mahalanobis
+    distance and likeliest class of unit error.
     """
 
-    table: Floats
+    index: "pd.Index[Any]"
+    reported: Floats  # (p, rows)
+    lines: Floats  # (2p + 3, rows)
 
     @classmethod
-    def unknown(cls, rows: int, p: int) -> Self:
-        return cls(np.full((rows, 2 * p + 3), np.nan))
+    def unknown(cls, index: "pd.Index[Any]", reported: Floats) -> Self:
+        return cls(index, reported, np.full((2 * len(reported) + 3, len(index)), np.nan))
 
     @property
     def expected(self) -> Floats:
-        return self.table[:, : self.table.shape[1] // 2 - 1]
+        return self.lines[: len(self.reported)]
 
     @property
     def variance(self) -> Floats:
-        return self.table[:, self.table.shape[1] // 2 - 1 : -3]
+        return self.lines[len(self.reported) : P_ERROR]
 
-    @property
-    def p_error(self) -> Floats:
-        return self.table[:, -3]
+    def column(self, line: int) -> "pd.Series[float]":
+        """A line for the user. pandas copies it only if they write to it."""
+        return self._frame.iloc[:, line]
 
-    @property
-    def distance(self) -> Floats:
-        """The squared Mahalanobis distance, after the likeliest unit error is put right."""
-        return self.table[:, -2]
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.lines.T, self.index, copy=False)
 
-    @property
-    def unit_class(self) -> Floats:
-        return self.table[:, -1]
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self.index[rows], self.reported.take(rows, 1), self.lines.take(rows, 1))
 
     def fill(self, arrays: Arrays, block_of_cell: Ints, at: Parameters, is_lognormal: bool) -> None:
         """Predict the cells whose block is not −1."""
         (_, q, p), classes, cells = at.coef.shape, len(at.shifts), arrays.cells
         _predict(
             cells.x, cells.z, *cells.runs(block_of_cell), cells.origin,
-            arrays.reported, arrays.offset,
-            at.coef, at.factor, at.shared, at.shifts, at.log_shares, is_lognormal, self.table,
+            self.reported, arrays.offset,
+            at.coef, at.factor, at.shared, at.shifts, at.log_shares, is_lognormal, self.lines,
             np.empty((MATRICES, p, p)), np.empty((p, RUN)), np.empty((classes, q + p, RUN)),
-            np.empty((classes, STATES, RUN)), np.empty((3, 2 * classes, RUN)),
+            np.empty((classes, STATES, RUN)), np.empty((2, 2 * classes, RUN)),
         )  # fmt: skip
 
 
-@kernel
+@in_place
 def _predict(
-    x: Floats, z: Floats, starts: Ints, observed: Bools, block_of_cell: Ints,
-    origin: Ints, reported: Floats, offset: Floats,
+    x: Floats, z: Floats, starts: Ints, observed: Bools, block_of_cell: Ints, origin: Ints,
+    reported: Floats, offset: Floats,
     coef: Floats, factor: Floats, shared: Floats, shifts: Floats, log_shares: Floats,
-    is_lognormal: bool, table: Floats,
+    is_lognormal: bool, lines: Floats,
     matrices: Floats, residual: Floats, v: Floats, state: Floats, parts: Floats,
 ) -> None:  # fmt: skip
+    """Part 2c is class c without an error, and part 2c + 1 the same class with one."""
     q, p, classes, shrink = len(x), len(z), len(shifts), math.exp(-shared[0])
     for cell in range(len(block_of_cell)):
         block = block_of_cell[cell]
@@ -94,65 +99,66 @@ def _predict(
         _, seen = whiten(factor, block, observed, cell, matrices)
         for first in range(starts[cell], starts[cell + 1], RUN):
             size = min(RUN, starts[cell + 1] - first)
+            rows = origin[first : first + size]
             white_residuals(x, z, first, size, coef, block, shifts, matrices, residual, v, state)
             error_probabilities(state, size, seen, shared, log_shares)
+            _store_probabilities(state, rows, lines)
             for j in range(p):
                 whole = explained = 0.0
                 for a in range(p):
-                    whole += factor[block, j, a] ** 2
+                    loading = factor[block, j, a]
+                    whole += loading * loading
                     for b in range(p):
-                        explained += (
-                            factor[block, j, a] * matrices[PROJECTOR, a, b] * factor[block, j, b]
-                        )
+                        explained += loading * matrices[PROJECTOR, a, b] * factor[block, j, b]
                 for part in range(2 * classes):
-                    c, is_wrong = part // 2, part % 2 == 1
-                    kept = shrink if is_wrong else 1.0
-                    for i in range(size):
-                        parts[_SHARE, part, i] = (
-                            state[c, CLASS, i] * state[c, WRONG if is_wrong else RIGHT, i]
-                        )
-                    if observed[cell, j] and not is_wrong:
+                    c, kept = part // 2, shrink if part % 2 else 1.0
+                    if observed[cell, j] and not part % 2:
                         correction = math.exp(-shifts[c, j])
                         for i in range(size):
-                            parts[_MEAN, part, i] = reported[j, origin[first + i]] * correction
+                            parts[_MEAN, part, i] = reported[j, rows[i]] * correction
                             parts[_VARIANCE, part, i] = 0.0
                         continue
                     variance = max(whole - kept * explained, 0.0)
+                    relative = math.expm1(min(variance, MAX_LOG))
                     for i in range(size):
-                        parts[_MEAN, part, i] = offset[origin[first + i]] if len(offset) else 0.0
-                        parts[_VARIANCE, part, i] = variance
+                        parts[_MEAN, part, i] = offset[rows[i]] if len(offset) else 0.0
                     for a in range(q + p):
                         slope = coef[block, a, j] if a < q else kept * factor[block, j, a - q]
                         for i in range(size):
                             parts[_MEAN, part, i] += slope * v[c, a, i]
-                    if is_lognormal:
-                        relative = math.expm1(min(variance, MAX_LOG))
-                        for i in range(size):
-                            mean = math.exp(min(parts[_MEAN, part, i] + variance / 2, MAX_LOG))
-                            parts[_MEAN, part, i], parts[_VARIANCE, part, i] = (
-                                mean,
-                                mean * mean * relative,
-                            )
-                for i in range(size):
-                    row, mean, spread = origin[first + i], 0.0, 0.0
-                    for part in range(2 * classes):
-                        mean += parts[_SHARE, part, i] * parts[_MEAN, part, i]
-                    for part in range(2 * classes):
-                        gap = parts[_MEAN, part, i] - mean
-                        spread += parts[_SHARE, part, i] * (parts[_VARIANCE, part, i] + gap * gap)
-                    if is_lognormal and not observed[cell, j] and reported[j, row] == 0:
-                        mean = spread = 0.0
-                    table[row, j], table[row, p + j] = mean, spread
-            for i in range(size):
-                row, likeliest, wrong = (
-                    origin[first + i],
-                    0,
-                    state[0, CLASS, i] * state[0, WRONG, i],
-                )
-                for c in range(1, classes):
-                    wrong += state[c, CLASS, i]
-                    if state[c, CLASS, i] > state[likeliest, CLASS, i]:
-                        likeliest = c
-                table[row, 2 * p] = min(wrong, 1.0)
-                table[row, 2 * p + 1] = state[likeliest, DISTANCE, i]
-                table[row, 2 * p + 2] = likeliest
+                    for i in range(size):
+                        mean, spread = parts[_MEAN, part, i], variance
+                        if is_lognormal:
+                            is_zero = not observed[cell, j] and reported[j, rows[i]] == 0
+                            mean = 0.0 if is_zero else math.exp(min(mean + variance / 2, MAX_LOG))
+                            spread = mean * mean * relative
+                        parts[_MEAN, part, i], parts[_VARIANCE, part, i] = mean, spread
+                _store_mixture(state, parts, rows, lines[j], lines[p + j])
+
+
+@subroutine
+def _store_mixture(state: Floats, parts: Floats, rows: Ints, means: Floats, variances: Floats) -> None:
+    for i in range(len(rows)):
+        mean = variance = 0.0
+        for c in range(len(state)):
+            right, wrong = state[c, RIGHT, i], state[c, WRONG, i]
+            as_reported, as_error = parts[_MEAN, 2 * c, i], parts[_MEAN, 2 * c + 1, i]
+            mean += state[c, CLASS, i] * (right * as_reported + wrong * as_error)
+        for c in range(len(state)):
+            right = parts[_VARIANCE, 2 * c, i] + (parts[_MEAN, 2 * c, i] - mean) ** 2
+            wrong = parts[_VARIANCE, 2 * c + 1, i] + (parts[_MEAN, 2 * c + 1, i] - mean) ** 2
+            variance += state[c, CLASS, i] * (state[c, RIGHT, i] * right + state[c, WRONG, i] * wrong)
+        means[rows[i]], variances[rows[i]] = mean, variance
+
+
+@subroutine
+def _store_probabilities(state: Floats, rows: Ints, lines: Floats) -> None:
+    for i in range(len(rows)):
+        likeliest, wrong = 0, state[0, CLASS, i] * state[0, WRONG, i]
+        for c in range(1, len(state)):
+            wrong += state[c, CLASS, i]
+            if state[c, CLASS, i] > state[likeliest, CLASS, i]:
+                likeliest = c
+        lines[P_ERROR, rows[i]] = min(wrong, 1.0)
+        lines[MAHALANOBIS, rows[i]] = state[likeliest, DISTANCE, i]
+        lines[UNIT_CLASS, rows[i]] = likeliest

@@ -9,49 +9,52 @@ threshold. The first crossing would be wrong, because errors of opposite sign ca
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.inference.compiled import kernel
+from mismeasure.inference.compiled import in_place
 
 # A row of `errors` holds p relative errors and then p variances; so does a row of `remaining`.
 
 
-@kernel
-def add_totals(
-    expected: Floats, weights: Floats, domain: Ints, totals: Floats, sizes: Floats
-) -> None:
-    """Add up ωŷ and ω|ŷ| by domain. `expected` may have further columns."""
+CHUNK = 16_384
+
+
+@in_place
+def add_totals(lines: Floats, weights: Floats, domain: Ints, totals: Floats, sizes: Floats) -> None:
+    """Add up ωŷ and ω|ŷ| by domain. `lines` starts with the expected values."""
     for i in range(len(domain)):
         for j in range(totals.shape[1]):
-            value = weights[i] * expected[i, j]
+            value = lines[j, i] * (weights[i] if len(weights) else 1.0)
             if value == value:
                 totals[domain[i], j] += value
                 sizes[domain[i], j] += abs(value)
 
 
-@kernel
+@in_place
 def relative_errors(
-    reported: Floats, posterior: Floats, weights: Floats, domain: Ints, inverse_totals: Floats,
-    urgency: Floats, caution: float, errors: Floats, score: Floats, suspect: Ints,
+    reported: Floats, lines: Floats, weights: Floats, domain: Ints,
+    inverse_totals: Floats, urgency: Floats, caution: float,
+    errors: Floats, score: Floats, suspect: NDArray[np.int8],
 ) -> None:  # fmt: skip
     """Fill the errors, each record's largest local score, and the response that has it.
 
-    `posterior` starts with p expected values and p variances. A missing value has no error.
+    `lines` starts with p expected values and p variances. A missing value has no error.
     """
     p = len(reported)
     for i in range(len(domain)):
-        largest, suspect[i] = 0.0, -1
+        largest, worst = 0.0, -1
         for j in range(p):
-            scale = weights[i] * inverse_totals[domain[i], j]
-            error = scale * (reported[j, i] - posterior[i, j])
-            variance = scale * scale * posterior[i, p + j]
+            scale = inverse_totals[domain[i], j] * (weights[i] if len(weights) else 1.0)
+            error = scale * (reported[j, i] - lines[j, i])
+            variance = scale * scale * lines[p + j, i]
             if error != error:
                 error = variance = 0.0
             errors[i, j], errors[i, p + j] = error, variance
             local = (error * error + caution * variance) * urgency[domain[i], j] ** 2
-            if local > largest:
-                largest, suspect[i] = local, j
-        score[i] = math.sqrt(largest)
+            worst = j if local > largest else worst
+            largest = max(largest, local)
+        score[i], suspect[i] = math.sqrt(largest), worst
 
 
 def falling_order(score: Floats) -> Ints:
@@ -71,40 +74,43 @@ def falling_order(score: Floats) -> Ints:
     return order
 
 
-@kernel
 def last_needed(
-    order: Ints,
-    errors: Floats,
-    domain: Ints,
-    thresholds: Floats,
-    z: float,
-    remaining: Floats,
-    last: Ints,
-) -> None:
-    """Set `last`, which starts at −1, to the lowest place in `order` that each domain must review.
+    order: Ints, errors: Floats, domain: Ints, thresholds: Floats, z: float, below: Floats
+) -> Ints:
+    """The lowest place in `order` that each domain must review, or −1.
 
-    `remaining` starts as the sums over any records ranked below those given.
+    `below` sums the errors of any further records, all ranked below those given.
     """
-    p, open_domains = thresholds.shape[1], len(last)
-    for place in range(len(order) - 1, -1, -1):
-        i = order[place]
-        own = domain[i] if len(last) > 1 else 0
+    remaining, last = below.copy(), np.full(len(below), -1)
+    # Fetching scattered rows in bulk lets the memory work ahead, which the scan itself cannot.
+    for first in reversed(range(0, len(order), CHUNK)):
+        rows = order[first : first + CHUNK]
+        domains = domain.take(rows) if len(below) > 1 else np.zeros_like(rows)
+        _scan(errors.take(rows, axis=0), domains, first, thresholds, z, remaining, last)
+        if last.min() >= 0:
+            break
+    return last
+
+
+@in_place
+def _scan(
+    errors: Floats, domain: Ints, first: int, thresholds: Floats, z: float,
+    remaining: Floats, last: Ints,
+) -> None:  # fmt: skip
+    p = thresholds.shape[1]
+    for i in range(len(domain) - 1, -1, -1):
+        own = domain[i]
         if last[own] >= 0:
             continue
-        is_within = True
         for j in range(p):
             remaining[own, j] += errors[i, j]
             remaining[own, p + j] += errors[i, p + j]
             slack = thresholds[own, j] - abs(remaining[own, j])
-            is_within &= slack >= 0 and z * z * remaining[own, p + j] <= slack * slack
-        if not is_within:
-            last[own] = place
-            open_domains -= 1
-            if not open_domains:
-                return
+            if slack < 0 or z * z * remaining[own, p + j] > slack * slack:
+                last[own] = first + i
 
 
-@kernel
+@in_place
 def add_errors(errors: Floats, group: Ints, sums: Floats) -> None:
     for i in range(len(group)):
         for j in range(errors.shape[1]):

@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, quoted
 from mismeasure.methods.editing import ranking
 from mismeasure.methods.editing.model import ContaminationModel, Scored
-from mismeasure.methods.editing.prediction import Posterior
+from mismeasure.methods.editing.prediction import P_ERROR, Predictions
 from mismeasure.methods.editing.targets import Targets
 
 NO_DOMAIN = "(missing)"
@@ -25,7 +26,8 @@ REASONS = (
     "{} is below its expected value",
 )
 FAR_ABOVE, FAR_BELOW, INFLUENTIAL, ABOVE, BELOW = range(len(REASONS))
-OTHER_REASONS = ("no sign of error", "nothing to check", "not scored: no prediction")
+OTHER_REASONS = ("no sign of error", "nothing reported", "not scored: no prediction")
+NO_SIGN, NOTHING_REPORTED, NOT_SCORED = range(len(OTHER_REASONS))
 UNLIKELY = 0.1  # below this probability of error, only a record's size can get it selected
 
 
@@ -33,7 +35,7 @@ UNLIKELY = 0.1  # below this probability of error, only a record's size can get 
 class Scores:
     errors: Floats  # (rows, 2p): relative errors, then their variances
     score: Floats
-    suspect: Ints  # the response with the largest local score; −1 if all are 0
+    suspect: NDArray[np.int8]  # the response with the largest local score; −1 if all are 0
 
     def take(self, rows: Ints) -> "Scores":
         return Scores(self.errors[rows], self.score[rows], self.suspect[rows])
@@ -41,11 +43,10 @@ class Scores:
 
 @dataclass(frozen=True)
 class Records:
-    ids: pd.DataFrame  # indexed like the data, with any columns that identify records
     responses: Sequence[str]
-    reported: Floats  # (p, rows)
-    posterior: Floats  # (rows, 2p or more): expected values, then their variances
-    weights: Floats
+    predictions: Predictions
+    ids: pd.DataFrame  # any columns that identify records
+    weights: Floats  # empty if all are 1
     domain: Ints
     domains: tuple[str, ...]
     model: ContaminationModel | None = None  # if one made the predictions
@@ -56,10 +57,9 @@ class Records:
         cls, scored: Scored, dataset: Dataset, weights: Any, by: Any, ids: Sequence[str]
     ) -> Self:
         return cls(
-            pd.DataFrame({name: dataset.raw(name) for name in ids}, dataset.index),
             scored.model.recipe.responses,
-            scored.reported,
-            scored.posterior.table,
+            scored.predictions,
+            pd.DataFrame({name: dataset.raw(name) for name in ids}, dataset.index),
             weights_of(weights, dataset),
             *domains_of(by, dataset),
             scored.model,
@@ -67,87 +67,80 @@ class Records:
 
     @property
     def index(self) -> "pd.Index[Any]":
-        return self.ids.index
-
-    @cached_property
-    def scored(self) -> Scored | None:
-        return self.model and Scored(
-            self.model, self.index, self.reported, Posterior(self.posterior)
-        )
+        return self.predictions.index
 
     def take(self, rows: Ints) -> Self:
         return replace(
             self,
+            predictions=self.predictions.take(rows),
             ids=self.ids.iloc[rows],
-            reported=self.reported.take(rows, axis=1),
-            posterior=self.posterior[rows],
-            weights=self.weights[rows],
+            weights=self.weights[rows] if len(self.weights) else self.weights,
             domain=self.domain[rows],
         )
 
     def totals(self) -> Floats:
         """(2, domains, p): the sums of the weighted predictions, and of their absolute values."""
         sums = np.zeros((2, len(self.domains) or 1, len(self.responses)))
-        ranking.add_totals(self.posterior, self.weights, self.domain, *sums)
+        ranking.add_totals(self.predictions.lines, self.weights, self.domain, *sums)
         return sums
 
     def scores(self, targets: Targets) -> Scores:
         rows, p = len(self.index), len(self.responses)
-        scores = Scores(np.empty((rows, 2 * p)), np.empty(rows), np.empty(rows, np.intp))
+        scores = Scores(np.empty((rows, 2 * p)), np.empty(rows), np.empty(rows, np.int8))
         ranking.relative_errors(
-            self.reported, self.posterior, self.weights, self.domain,
+            self.predictions.reported, self.predictions.lines, self.weights, self.domain,
             targets.inverse_totals, targets.urgency, float(targets.is_cautious),
             scores.errors, scores.score, scores.suspect,
         )  # fmt: skip
         return scores
 
-    def table(self, scores: Scores, rank: Any, selected: Any) -> pd.DataFrame:
+    def table(self, scores: Scores, rank: Any, selected: Bools) -> pd.DataFrame:
         columns: dict[str, Any] = {"rank": rank, "selected": selected, "score": scores.score.copy()}
         if self.domains:
-            columns["domain"] = pd.Categorical.from_codes(self.domain, pd.Index(self.domains))
-        if self.scored:
-            columns["p_error"] = self.scored.posterior.p_error.copy()
-        columns["suspect"] = pd.Categorical.from_codes(scores.suspect, pd.Index(self.responses))
+            domains = pd.Index(self.domains)
+            columns["domain"] = pd.Categorical.from_codes(self.domain.copy(), domains)
+        if self.model:
+            columns["p_error"] = self.predictions.column(P_ERROR)
+        responses = pd.Index(self.responses)
+        columns["suspect"] = pd.Categorical.from_codes(scores.suspect.copy(), responses)
         columns["reason"] = self._reasons(scores, selected)
         for j, name in enumerate(self.responses):
-            columns[f"reported_{name}"] = self.reported[j].copy()
-            columns[f"predicted_{name}"] = self.posterior[:, j].copy()
+            columns[f"reported_{name}"] = self.predictions.reported[j].copy()
+            columns[f"predicted_{name}"] = self.predictions.column(j)
         # An identifier that is called "rank" or "score" must not hide ours.
-        ids = {name + "_" * (name in columns): self.ids[name].array for name in map(str, self.ids)}
+        ids = {name + "_" * (name in columns): self.ids[name] for name in map(str, self.ids)}
         return pd.DataFrame(ids | columns, self.index, copy=False)
 
-    def _reasons(self, scores: Scores, selected: Any) -> "pd.Categorical[Any]":
+    def _reasons(self, scores: Scores, selected: Bools) -> "pd.Categorical[Any]":
         """Few distinct sentences, so that ten million of them cost nothing."""
-        labels = [
-            *OTHER_REASONS,
-            *(text.format(name) for name in self.responses for text in REASONS),
-        ]
-        codes = np.zeros(len(self.index), np.int16)
+        reported, expected = self.predictions.reported, self.predictions.expected
+        scored = self.model and Scored(self.model, self.predictions)
+        labels = [*OTHER_REASONS, *(text.format(y) for y in self.responses for text in REASONS)]
+        codes = np.full(len(self.index), NO_SIGN, np.int16)
         blank = np.flatnonzero(scores.suspect < 0)
-        expected = self.posterior[blank, : len(self.responses)].T
-        is_reported = ~np.isnan(self.reported[:, blank])
-        codes[blank[~is_reported.any(axis=0)]] = 1
-        codes[blank[(is_reported & np.isnan(expected)).any(axis=0)]] = 2
-        is_notable = selected | self.scored.outlier if self.scored else True
+        is_reported = ~np.isnan(reported[:, blank])
+        codes[blank[~is_reported.any(axis=0)]] = NOTHING_REPORTED
+        codes[blank[(is_reported & np.isnan(expected[:, blank])).any(axis=0)]] = NOT_SCORED
+        is_notable = selected | scored.outlier if scored else True
         rows = np.flatnonzero(is_notable & (scores.suspect >= 0))
-        suspect = scores.suspect[rows]
-        is_below = self.reported[suspect, rows] < self.posterior[rows, suspect]
+        suspect = scores.suspect[rows].astype(np.intp)
+        is_below = reported[suspect, rows] < expected[suspect, rows]
         kind = np.where(is_below, BELOW, ABOVE)
-        if self.scored:
-            kind[self.scored.posterior.p_error[rows] < UNLIKELY] = INFLUENTIAL
-            kind = np.where(
-                self.scored.outlier[rows], np.where(is_below, FAR_BELOW, FAR_ABOVE), kind
-            )
+        if scored:
+            kind[scored.p_error[rows] < UNLIKELY] = INFLUENTIAL
+            kind = np.where(scored.outlier[rows], np.where(is_below, FAR_BELOW, FAR_ABOVE), kind)
         codes[rows] = len(OTHER_REASONS) + suspect * len(REASONS) + kind
-        if self.scored and (units := self.scored.model.unit_labels[1:]):
-            unit = self.scored.unit_classes(rows)
+        if scored and (units := scored.model.unit_labels[1:]):
+            unit = scored.unit_classes(rows)
             codes[rows[unit > 0]] = len(labels) + unit[unit > 0] - 1
             labels += [f"wrong unit: {label}" for label in units]
         return pd.Categorical.from_codes(codes, pd.Index(labels))
 
 
 def weights_of(weights: Any, dataset: Dataset) -> Floats:
-    if weights is not None and not isinstance(weights, str):
+    if weights is None:
+        return np.zeros(0)
+    if not isinstance(weights, str):
         dataset, weights = beside(dataset.index, weights=weights), "weights"
     return np.require(dataset.weights(weights), requirements="CW")
 

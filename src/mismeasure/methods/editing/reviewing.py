@@ -17,6 +17,7 @@ from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.inference.result import recorded
+from mismeasure.methods.editing.prediction import Predictions
 from mismeasure.methods.editing.records import Records, aligned, domains_of, weights_of
 from mismeasure.methods.editing.sample import LocalSample
 from mismeasure.methods.editing.selection import Selection
@@ -218,37 +219,30 @@ def review(
     """
     dataset = Dataset.open(_as_table(observed))
     responses = [name for name in dataset.header.names if name not in _names_in(weights, by)]
-    expected = _columns(predicted, "predicted", dataset, responses)
-    reported = np.array(dataset.matrix(responses).T, order="C")
-    findings = []
-    if variance is None:
-        if rule == "cautious":
-            raise InputError(
-                "The cautious rule needs the variance of the true values; pass variance=."
-            )
-        spread = np.zeros_like(expected)
-    else:
-        spread = _columns(variance, "variance", dataset, responses)
-        is_invalid = ~(spread >= 0) & ~np.isnan(expected + reported.T)
-        dataset.refuse(np.asarray(is_invalid.any(axis=1)), "The variance is negative or missing")
-    if (unscored := np.asarray((np.isnan(expected) & ~np.isnan(reported.T)).any(axis=1))).any():
-        message = (
-            "Some values have no prediction, so they are not scored and totals leave them out."
-        )
+    predictions = Predictions.unknown(dataset.index, np.array(dataset.matrix(responses).T, order="C"))
+    predictions.expected[:] = _columns(predicted, "predicted", dataset, responses).T
+    predictions.variance[:] = 0
+    is_reported, is_predicted = ~np.isnan(predictions.reported), ~np.isnan(predictions.expected)
+    if variance is not None:
+        predictions.variance[:] = _columns(variance, "variance", dataset, responses).T
+        is_invalid = ~(predictions.variance >= 0) & is_reported & is_predicted
+        dataset.refuse(np.asarray(is_invalid.any(axis=0)), "The variance is negative or missing")
+    elif rule == "cautious":
+        raise InputError("The cautious rule needs the variance of the true values; pass variance=.")
+    findings = list(dataset.findings)
+    if (unscored := np.asarray((is_reported & ~is_predicted).any(axis=0))).any():
+        message = "Values without a prediction are not scored, and totals leave them out."
         findings.append(Finding("unscored_rows", message, dataset.rows(unscored)))
     records = Records(
-        pd.DataFrame(index=dataset.index),
         responses,
-        reported,
-        np.ascontiguousarray(np.hstack([expected, spread])),
+        predictions,
+        pd.DataFrame(index=dataset.index),
         weights_of(weights, dataset),
         *domains_of(by, dataset),
         has_variances=variance is not None,
     )
-    request = Request(
-        threshold, totals, rule or ("expected" if variance is None else "cautious"), budget
-    )
-    return Review.of(Selection.of(records, request), [*findings, *dataset.findings])
+    rule = rule or ("expected" if variance is None else "cautious")
+    return Review.of(Selection.of(records, Request(threshold, totals, rule, budget)), findings)
 
 
 def _names_in(*options: Any) -> list[str]:

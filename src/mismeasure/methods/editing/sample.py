@@ -43,7 +43,7 @@ class LocalSample:
         return {name: self.dataset.numbers(name) for name in names if self.dataset.is_numeric(name)}
 
     def is_selected(self, selection: Selection) -> Bools:
-        return selection.rank <= selection.count
+        return selection.is_selected
 
     def tally(self) -> Tally:
         return Tally.of(self.scored)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.methods.editing import ranking
 from mismeasure.methods.editing.records import Records, Scores
 from mismeasure.methods.editing.targets import Request, Targets
@@ -41,9 +41,9 @@ class Selection:
         below: Floats,
         size: int,
     ) -> Self:
-        order, last = ranking.falling_order(scores.score), np.full(len(below), -1)
-        ranking.last_needed(
-            order, scores.errors, records.domain, targets.thresholds, targets.z, below.copy(), last
+        order = ranking.falling_order(scores.score)
+        last = ranking.last_needed(
+            order, scores.errors, records.domain, targets.thresholds, targets.z, below
         )
         head = order[: last.max() + 1]
         is_needed = np.arange(len(head)) <= last[records.domain[head]]
@@ -65,14 +65,16 @@ class Selection:
         ranking.add_errors(self.scores.errors, group, sums)
         return sums.reshape(2, *self.below.shape)
 
-    @cached_property
-    def rank(self) -> Ints:
-        rank = np.empty_like(self.order)
-        rank[self.order] = np.arange(1, len(rank) + 1)
-        return rank
+    @property
+    def is_selected(self) -> Bools:
+        mask = np.zeros(len(self.order), bool)
+        mask[self.chosen] = True
+        return mask
 
     def table(self) -> pd.DataFrame:
-        return self.records.table(self.scores, self.rank.copy(), self.rank <= self.count)
+        rank = np.empty(len(self.order), np.int32)
+        rank[self.order] = np.arange(1, len(rank) + 1, dtype=np.int32)
+        return self.records.table(self.scores, rank, rank <= self.count)
 
     def first(self, count: int) -> pd.DataFrame:
         """The top of the table, in the order of review."""

@@ -24,7 +24,7 @@ class Some:
 
     @classmethod
     def of(cls, rows: Ints, scored: Scored) -> Self:
-        return cls(len(rows), tuple(scored.index[rows[:NAMED_ROWS]].tolist()))
+        return cls(len(rows), tuple(scored.predictions.index[rows[:NAMED_ROWS]].tolist()))
 
     def __add__(self, other: "Some") -> "Some":
         return Some(self.count + other.count, (self.labels + other.labels)[:NAMED_ROWS])
@@ -47,13 +47,13 @@ class Tally:
 
     @classmethod
     def of(cls, scored: Scored) -> Self:
-        posterior, is_lognormal = scored.posterior, scored.model.recipe.is_lognormal
-        evidence = posterior.p_error * posterior.distance
+        predictions, is_lognormal = scored.predictions, scored.model.recipe.is_lognormal
+        evidence = scored.p_error * scored.distance
         unscored = np.flatnonzero(np.isnan(evidence))
         evidence[unscored] = 0
         outliers, largest = np.flatnonzero(scored.outlier), evidence.argmax(keepdims=True)
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratio = np.log(scored.reported[:, outliers].T / posterior.expected[outliers])
+            ratio = np.log(predictions.reported[:, outliers] / predictions.expected[:, outliers])
         is_near = np.abs(np.abs(ratio) - np.log(USUAL_FACTOR)) < np.log(UNIT_SLACK)
         return cls(
             int(
@@ -61,9 +61,9 @@ class Tally:
                 - np.count_nonzero(scored.has_evidence[unscored])
             ),
             len(outliers),
-            np.array([np.count_nonzero(values == 0) * is_lognormal for values in scored.reported]),
+            np.array([np.count_nonzero(values == 0) * is_lognormal for values in predictions.reported]),
             Some.of(unscored, scored),
-            Some.of(outliers[is_near.any(axis=1)], scored),
+            Some.of(outliers[is_near.any(axis=0)], scored),
             float(evidence.sum()),
             float(evidence.max()),
             Some.of(largest, scored),
