@@ -105,9 +105,9 @@ def effect_only(fit, truth):
 
 
 def point(fit, at, **truths):
-    row = fit.curve(at).iloc[0]
+    (row,) = fit.curve(at).to_dict("records")
     return {
-        f"{name} at the middle": Interval(truth, *row[[name, f"{name}_lower", f"{name}_upper"]])
+        f"{name} at 0": Interval(truth, row[name], row[f"{name}_lower"], row[f"{name}_upper"])
         for name, truth in truths.items()
     }
 
@@ -124,7 +124,11 @@ def four_values(random):
 
 def no_errors(random):
     fit = mm.regress("y ~ x", basic(random, 2000, rates=(0, 0)), error=ERROR)
-    return effect_only(fit, 1) | {"cell test": rejects(fit.misclassification_test())}
+    doubted = any(finding.code == "assumptions_rejected" for finding in fit.findings)
+    return effect_only(fit, 1) | {
+        "cell test": rejects(fit.misclassification_test()),
+        "assumptions_rejected": Event(doubted, at_most=True),
+    }
 
 
 def no_effect(random):
@@ -152,7 +156,7 @@ def kernel(n, random, values=2):
 
 
 def surface(random):
-    fit = mm.regress("y ~ x + z + w", curved(random, 8000), error=ERROR, trim={"z": (-0.8, 0.8)})
+    fit = mm.regress("y ~ x + z + w", curved(random, 4000), error=ERROR, trim={"z": (-0.8, 0.8)})
     return intervals(fit, x=1) | point(fit, {"z": [0], "w": [0]}, effect=1)
 
 
@@ -223,10 +227,9 @@ STUDIES = [
     ),
     Study("Four strata, n = 4,000", strata),
     Study("Linear, four covariates, n = 2,000", linear),
-    Study("Kernel, n = 1,000", partial(kernel, 1000)),
+    Study("Kernel, three values, n = 1,500", partial(kernel, 1500, values=3)),
     Study("Kernel, n = 4,000", partial(kernel, 4000)),
-    Study("Kernel, three values, n = 4,000", partial(kernel, 4000, values=3)),
-    Study("Kernel, two covariates, n = 8,000", surface),
+    Study("Kernel, two covariates, n = 4,000", surface),
     Study("Kernel, no effect, n = 2,000", kernel_no_effect, awkward=True),
     Study("Kernel, no errors, n = 2,000", kernel_no_errors),
     Study("Sieve, n = 1,000", partial(binary_choice, "sieve", 1000)),

@@ -1,11 +1,9 @@
 """The options of `mismeasure regress` for a regressor with a second report or an instrument."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from cyclopts import Parameter
-
-from mismeasure.data.errors import InputError
 
 
 @Parameter(name="*", group="With an instrument, or with bounds", show_default=False)
@@ -13,7 +11,7 @@ from mismeasure.data.errors import InputError
 class InstrumentOptions:
     bandwidth: tuple[float, ...] = ()
     """The kernel's width, in the covariate's units. Repeat for each continuous covariate."""
-    trim: tuple[float, ...] = ()
+    trim: tuple[tuple[float, float], ...] = ()
     """LOW HIGH: the range to average the effect over; by default the 10th to 90th percentile.
     Repeat for each continuous covariate."""
     rate_degree: int | None = None
@@ -35,7 +33,4 @@ class InstrumentOptions:
 
     def given(self) -> dict[str, Any]:
         """The options that were set, as keywords of `mm.regress`."""
-        options = {name: value for name, value in vars(self).items() if value not in (None, ())}
-        if len(self.trim) % 2:
-            raise InputError("--trim takes two numbers, LOW HIGH, for each continuous covariate.")
-        return options
+        return {name: value for name, value in vars(self).items() if value not in (None, ())}

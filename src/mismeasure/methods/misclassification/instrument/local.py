@@ -20,10 +20,11 @@ from mismeasure.methods.misclassification.instrument.problem import (
 from mismeasure.methods.misclassification.instrument.settings import per_covariate
 from mismeasure.methods.misclassification.instrument.smoothing import Grid, Smooth, Smoother
 
-# By the number of continuous covariates: the most nodes along an axis, and within a bandwidth.
+# By the number of continuous covariates: the most nodes along an axis, the fewest, and how many
+# are wanted within a bandwidth.
 NODES = {0: 0, 1: 401, 2: 101, 3: 31}
-NODES_PER_BANDWIDTH = {1: 20, 2: 3, 3: 2}
-FEWEST_NODES = 21
+FEWEST_NODES = {1: 201, 2: 31, 3: 15}
+NODES_PER_BANDWIDTH = {1: 10, 2: 3, 3: 2}
 MAX_SMOOTHED = max(NODES)
 MAX_GRID_CELLS = 1_000_000
 # Values of a covariate become nodes themselves, which makes binning exact, up to this many.
@@ -109,7 +110,7 @@ def _axis(
     margin = max((high - low) * (1 if n_axes == 1 else 0.25), 4 * bandwidth)
     low, high = max(marks[0], low - margin), min(marks[5], high + margin)
     wanted = NODES_PER_BANDWIDTH[n_axes] * (high - low) / bandwidth
-    count = int(np.clip(wanted, FEWEST_NODES, NODES[n_axes]))
+    count = int(np.clip(wanted, FEWEST_NODES[n_axes], NODES[n_axes]))
     nodes, step = np.linspace(low, high, count, retstep=True)
     if step > 2 * bandwidth:
         raise InputError(
