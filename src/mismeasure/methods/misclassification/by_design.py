@@ -7,9 +7,8 @@ from itertools import compress
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 
-from mismeasure.data.arrays import Floats
+from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Block
@@ -21,6 +20,7 @@ from mismeasure.methods.misclassification.checked import (
     Equation,
     Solution,
     fit_guess,
+    guess_at,
     guess_features,
 )
 from mismeasure.methods.misclassification.labels import read_probabilities
@@ -59,10 +59,10 @@ class DesignRegression(Regression):
             raise InputError("Give the probability of being checked or the strata, not both.")
         coefficients, guess = fit_guess(sample)
         guess = sample.label if options.guess == "label" else guess
-        solution = Equation(sample, guess, chances, strata).solve(options.tuning)
+        solution = Equation(sample, guess, chances[checked], strata).solve(options.tuning)
         names, estimate = sample.model.design.names, solution.estimate
         undetermined = tuple(compress(names, np.isnan(estimate.values)))
-        rates = _rates(sample, sample.weights * checked / chances)
+        rates = _rates(sample, checked, chances)
         return cls(
             method="design",
             model=sample.model,
@@ -106,10 +106,9 @@ class DesignRegression(Regression):
         return Extras(limits, beside)
 
     def _p_true(self, sample: Sample) -> Floats:
-        features = guess_features(sample)
-        if self.guess.shape != features.shape[:1]:
+        if self.guess.shape != guess_features(sample, slice(1)).shape[:1]:
             raise InputError("The saved fit's parameters do not belong to its model.")
-        return np.where(np.isnan(sample.truth), expit(self.guess @ features), sample.truth)
+        return np.where(np.isnan(sample.truth), guess_at(sample, self.guess), sample.truth)
 
     def _content(self) -> dict[str, Any]:
         return super()._content() | {"n_checked": self.n_checked, "tuning": self.tuning}
@@ -134,11 +133,11 @@ def _strata(problem: Problem, options: DesignOptions) -> Strata:
     return Strata.single(len(problem.used))
 
 
-def _rates(sample: Sample, weights: Floats) -> Floats:
+def _rates(sample: Sample, checked: Bools, chances: Floats) -> Floats:
     """The share of wrong labels among true 0s and true 1s, with checked rows weighted up."""
-    rows = np.flatnonzero(weights)
+    rows = np.flatnonzero(checked)
     cells = (2 * sample.truth[rows] + sample.label[rows]).astype(np.intp)
-    table = np.bincount(cells, weights[rows], 4).reshape(2, 2)
+    table = np.bincount(cells, sample.weights[rows] / chances[rows], 4).reshape(2, 2)
     if not table.sum(axis=1).all():
         raise InputError(
             f"Every checked row has the same value of {quoted(sample.model.error.truth)}, so the "

@@ -226,9 +226,9 @@ def _refuse_impossible(problem: Problem) -> None:
 
 
 def _profiled(fit: Likelihood) -> tuple[str, ...]:
-    names, (columns, rows) = fit.mixture.names, fit.mixture.predictors.columns.shape
+    names, predictors = fit.mixture.names, fit.mixture.predictors
     is_regular = not (fit.maximum.everywhere.count or fit.maximum.here.count)
-    if is_regular and rows * columns**2 * len(names) <= PROFILE_WORK:
+    if is_regular and predictors.size * len(predictors.slots) ** 2 * len(names) <= PROFILE_WORK:
         return names
     return tuple(name for name in names if name in RATE_NAMES)
 

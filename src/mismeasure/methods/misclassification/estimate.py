@@ -51,7 +51,7 @@ def naive_estimate(sample: Sample, is_robust: bool) -> Estimate:
     bread = to_original @ generalised_inverse(information, flat.count)
     covariance, degrees = bread @ to_original.T, np.full(len(bread), np.inf)
     if is_robust:
-        covariance, degrees = sandwich(bread @ (glm.columns * glm.terms(fit.theta)[1]), sample)
+        covariance, degrees = sandwich(bread, glm.columns * glm.terms(fit.theta)[1], sample)
     elif glm.family == LINEAR:
         size = sample.weights.sum()
         degrees[:] = max(size - len(bread), 1)
@@ -110,8 +110,9 @@ class Likelihood:
         covariance, degrees = transformed(inverse, jacobian), np.full(len(jacobian), np.inf)
         if self.kind == "robust":
             bread = jacobian @ np.nan_to_num(inverse)
-            scores = mixture.by_row(self.theta)[1] * self.maximum.free[:, None]
-            robust, degrees = sandwich(bread @ scores, self.sample)
+            scores = mixture.by_row(self.theta)[1]
+            scores[~self.maximum.free] = 0
+            robust, degrees = sandwich(bread, scores, self.sample)
             robust += bread @ np.asarray(mixture.counts(self.theta).information) @ bread.T
             covariance = np.where(np.isnan(covariance), np.nan, robust)
         estimate = Estimate(jacobian @ self.theta, covariance, degrees)

@@ -1,17 +1,20 @@
 """Ordinary linear, logit, probit and Poisson fits, in coordinates that have no units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Floats
 from mismeasure.data.design import refuse_aliased
 from mismeasure.inference.identifiability import Runaway
 from mismeasure.inference.links import link_quantile, link_values
 from mismeasure.inference.optimise import Objective, Optimum, Point, maximise
-from mismeasure.methods.misclassification.kernels import LINEAR, POISSON, Predictors, glm_rows
+from mismeasure.methods.misclassification.kernels import LINEAR, POISSON, Terms, glm_rows
+from mismeasure.methods.misclassification.predictors import Predictors
+
+WHITENED_ROWS = 4_096
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,16 @@ class Basis:
 
         A step of 1 then means the same in every direction, whatever the user's units.
         """
-        has_intercept = (matrix[:, 0] == 1).all()
-        centre = np.r_[0, matrix[:, 1:].mean(axis=0)] * has_intercept
-        centred = matrix - centre
-        gram = centred.T @ centred / len(matrix)
-        size = np.sqrt(gram.diagonal()).clip(1e-150)
-        curvatures, axes = np.linalg.eigh(gram / size / size[:, None])
-        if curvatures[0] < 1e-9:
+        # Some rows do, unless they miss a rare level.
+        for part in (matrix[:: 1 + len(matrix) // WHITENED_ROWS], matrix):
+            centre = np.r_[0, part[:, 1:].mean(axis=0)] * (matrix[:, 0] == 1).all()
+            centred = part - centre
+            gram = centred.T @ centred / len(part)
+            size = np.sqrt(gram.diagonal()).clip(1e-150)
+            curvatures, axes = np.linalg.eigh(gram / size / size[:, None])
+            if curvatures[0] > 1e-9:
+                break
+        else:
             refuse_aliased(matrix, names)
         root = (axes / np.sqrt(curvatures.clip(1e-15))) @ axes.T
         return cls(centre, scale * root / size[:, None])
@@ -48,14 +54,14 @@ class Basis:
         shifted[0] -= self.centre @ self.rotation
         return shifted
 
-    def columns(self, matrix: Floats, out: Floats | None = None) -> Floats:
+    def columns(self, matrix: Floats) -> Floats:
         """A design in this basis: (columns, rows)."""
-        return np.matmul(self.rotation.T, (matrix - self.centre).T, out=out)
+        return ((matrix - self.centre) @ self.rotation).T
 
 
 @dataclass(frozen=True)
 class Glm:
-    """A log-likelihood, less its constant. Weights may be negative."""
+    """A log-likelihood, less its constant."""
 
     family: int
     columns: Floats  # (columns, rows), in a whitening basis
@@ -65,24 +71,18 @@ class Glm:
     sigma: float = 1.0
 
     def __call__(self, theta: Floats) -> Point:
-        positions = np.arange(len(theta))
-        predictors = Predictors(self.columns, 0 * positions, positions)
+        matrix, size = np.ascontiguousarray(self.columns.T), len(theta)
+        predictors = Predictors((matrix,), (np.zeros(size),), np.eye(size))
         return predictors.sweep(self._rows_at, theta, self.weights)
 
-    def _rows_at(self, rows: slice, eta: Floats, scores: Floats, curvatures: Floats) -> Floats:
-        terms = glm_rows(self.family, eta[0], self.offset[rows], self.y[rows], self.sigma)
-        logs, scores[0], curvatures[0, 0] = terms
-        return np.asarray(logs)
-
-    def terms(self, theta: Floats) -> Floats:
-        """Each row's log-density, slope and curvature: (3, rows)."""
-        return glm_rows(self.family, theta @ self.columns, self.offset, self.y, self.sigma)
-
-    def take(self, rows: Ints) -> Self:
-        columns, weights = self.columns.take(rows, axis=1), self.weights[rows]
-        return replace(
-            self, columns=columns, y=self.y[rows], weights=weights, offset=self.offset[rows]
+    def _rows_at(self, rows: slice, eta: list[Floats], s: Floats, h: Floats) -> Floats:
+        logs, s[0], h[0, 0] = glm_rows(
+            self.family, eta[0] + self.offset[rows], self.y[rows], self.sigma
         )
+        return logs
+
+    def terms(self, theta: Floats) -> Terms:
+        return glm_rows(self.family, theta @ self.columns + self.offset, self.y, self.sigma)
 
     def start(self) -> Floats:
         """The same mean in every row, as nearly as the columns allow."""

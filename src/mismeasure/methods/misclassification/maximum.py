@@ -18,7 +18,10 @@ from mismeasure.methods.misclassification.glm import Glm
 from mismeasure.methods.misclassification.kernels import IF_0, IF_1, LINEAR, LOG_SIGMA, TRUTH
 from mismeasure.methods.misclassification.mixture import Mixture
 
-PILOT_ROWS = 5_000  # of each label, checked and unchecked
+# Large data is climbed on subsamples first, with so many rows of each label, checked and unchecked.
+PILOT_ROWS = (2_500, 40_000)
+# On all its rows, the search then ends within a thousandth of a standard error of the top.
+LARGE_TOLERANCE = 1e-6
 STEP_SIZE = 30.0  # a predictor with this root mean square has turned the link into a step
 # Multiples of the uncorrected coefficients, of the share of 1s and of the share of 0s.
 STARTS = ((1.2, 0.1, 0.1), (3, 0.5, 0.5), (1, 0, 0), (2, 0.6, 0.05), (2, 0.05, 0.6), (8, 0.8, 0.8))
@@ -46,19 +49,20 @@ class Maximum:
 
 
 def find_maximum(mixture: Mixture) -> Maximum:
-    pilot = _pilot(mixture)
+    pilot, *stages = [*_pilots(mixture), mixture]
     plain = plain_fit(pilot)
     everywhere = _flat_everywhere(pilot, plain)
-    if everywhere.count and pilot is not mixture:
-        pilot, plain = mixture, plain_fit(mixture)
+    if everywhere.count and stages:
+        pilot, stages, plain = mixture, [], plain_fit(mixture)
         everywhere = _flat_everywhere(mixture, plain)
     is_simple = mixture.is_outcome and not any(mixture.varies)
     rate_error = _rate_error(pilot, plain) if is_simple else np.inf
     # Further starts find a higher mode only where the rates are weakly identified.
     is_easy = rate_error <= WEAK or not mixture.unknown_rates
-    runs = list(islice(_climbs(pilot, plain), 2 if pilot is mixture else 1)) if is_easy else []
-    if pilot is not mixture:
-        runs = [_climb(mixture, run.theta) for run in runs if _is_finite(mixture, run)]
+    runs = list(islice(_climbs(pilot, plain), 1 if stages else 2)) if is_easy else []
+    for stage in stages:
+        tolerance = LARGE_TOLERANCE if stage is mixture else 1.0
+        runs = [_climb(stage, run.theta, tolerance) for run in runs if _is_finite(stage, run)]
     if not runs or not all(_is_finite(mixture, run) for run in runs):
         runs = list(_climbs(mixture, plain))
     if not runs:
@@ -84,12 +88,12 @@ def find_maximum(mixture: Mixture) -> Maximum:
 def plain_fit(mixture: Mixture) -> Floats:
     """θ with every label taken as true."""
     theta, weights = np.zeros(mixture.size), mixture.weights
-    columns, slots = mixture.predictors.columns, mixture.predictors.slots
+    columns = mixture.predictors.columns
     offset = mixture.offset * mixture.is_outcome
-    labels = Glm(mixture.link, columns[slots == TRUTH], mixture.label, weights, offset)
+    labels = Glm(mixture.link, columns(TRUTH), mixture.label, weights, offset)
     theta[mixture.block(TRUTH)] = labels.fit().theta
     if not mixture.is_outcome:
-        recorded = np.where(mixture.label == 1, columns[slots == IF_1], columns[slots == IF_0])
+        recorded = np.where(mixture.label == 1, columns(IF_1), columns(IF_0))
         scale = float(np.sqrt(np.mean(recorded**2)))
         outcome = Glm(mixture.family, recorded, mixture.y, weights, mixture.offset, scale)
         theta[mixture.block(IF_0)] = fitted = outcome.fit().theta
@@ -98,21 +102,24 @@ def plain_fit(mixture: Mixture) -> Floats:
     return theta
 
 
-def _pilot(mixture: Mixture) -> Mixture:
-    """A weighted subsample on which most of the climbing is done."""
-    if len(mixture.label) <= 4 * PILOT_ROWS:
-        return mixture
-    random, is_one, unchecked = (
-        np.random.default_rng(0),
-        mixture.label == 1,
-        np.isnan(mixture.truth),
-    )
-    rows, weights = [], []
-    for kind in (label & check for label in (is_one, ~is_one) for check in (unchecked, ~unchecked)):
-        if len(members := np.flatnonzero(kind)):
-            rows.append(random.choice(members, min(len(members), PILOT_ROWS), replace=False))
-            weights.append(mixture.weights[rows[-1]] * len(members) / len(rows[-1]))
-    return mixture.take(np.concatenate(rows), np.concatenate(weights))
+def _pilots(mixture: Mixture) -> Iterator[Mixture]:
+    """Ever larger subsamples, weighted to stand for all the rows."""
+    sizes = [size for size in PILOT_ROWS if 8 * size < len(mixture.label)]
+    if not sizes:
+        return
+    is_one, unchecked = mixture.label == 1, np.isnan(mixture.truth)
+    kinds = (label & check for label in (is_one, ~is_one) for check in (unchecked, ~unchecked))
+    members = [np.flatnonzero(kind) for kind in kinds if kind.any()]
+    for size in sizes:
+        parts = [
+            rows[np.linspace(0, len(rows) - 1, min(len(rows), size), dtype=np.intp)]
+            for rows in members
+        ]
+        lifts = [len(rows) / len(part) for rows, part in zip(members, parts, strict=True)]
+        chosen = np.concatenate(parts)
+        yield mixture.take(
+            chosen, mixture.weights[chosen] * np.repeat(lifts, list(map(len, parts)))
+        )
 
 
 def _with_rates(mixture: Mixture, theta: Floats, guesses: Floats) -> Floats:
@@ -137,7 +144,7 @@ def _climbs(mixture: Mixture, plain: Floats) -> Iterator[Optimum]:
             yield _climb(mixture, start)
 
 
-def _climb(mixture: Mixture, start: Floats) -> Optimum:
+def _climb(mixture: Mixture, start: Floats, tolerance: float = 1e-10) -> Optimum:
     (lower, upper), truth = mixture.bounds(), mixture.block(TRUTH)
     with np.errstate(all="ignore"):
         return maximise(
@@ -145,6 +152,7 @@ def _climb(mixture: Mixture, start: Floats) -> Optimum:
             start,
             lower=lower,
             upper=upper,
+            tolerance=tolerance,
             max_step=lambda theta: 2 + np.abs(theta[truth]).max() / 2,
             watch=Runaway(),
         )
@@ -163,8 +171,11 @@ def _flat_everywhere(mixture: Mixture, plain: Floats) -> Flat:
     random, estimated, predictors = np.random.default_rng(0), mixture.estimated, mixture.predictors
     # No row's predictor may be pushed so far that the row stops counting.
     reach = np.ones(mixture.size)
-    sizes = np.abs(predictors.columns).max(axis=1) / predictors.columns.std(axis=1).clip(1)
-    reach[predictors.positions] = 2 / np.maximum(sizes, 2)
+    for slot, matrix in enumerate(predictors.matrices):
+        if matrix is not None:
+            columns = predictors.columns(slot)
+            sizes = np.abs(columns).max(axis=1) / np.sqrt(np.mean(columns**2))
+            reach[predictors.positions(slot)] = 2 / np.maximum(sizes, 2)
 
     def informations() -> Iterator[Floats]:
         for kept in (1, 0, 0):

@@ -1,7 +1,7 @@
 """One likelihood for a misclassified outcome or regressor, whatever is known of the rates."""
 
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import expit, gammaln, xlog1py, xlogy
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.misclassified import RATE_NAMES, Rate
-from mismeasure.inference.links import LOGIT
+from mismeasure.inference.links import LOGIT, fill_link, link_values
 from mismeasure.inference.optimise import Point
 from mismeasure.methods.misclassification.glm import Basis
 from mismeasure.methods.misclassification.kernels import (
@@ -22,14 +22,15 @@ from mismeasure.methods.misclassification.kernels import (
     LOG_SIGMA,
     POISSON,
     TRUTH,
-    Predictors,
     glm_rows,
-    mixture_rows,
+    label_rows,
+    outcome_rows,
 )
+from mismeasure.methods.misclassification.predictors import Predictors
 from mismeasure.methods.misclassification.sample import Sample
 
 RATE_SLOTS = (FALSE_POSITIVE, FALSE_NEGATIVE)
-_NO_OUTCOME = np.empty((3, 0))
+_NO_OUTCOME = np.ones((2, 1))
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Mixture:
 
     @property
     def is_outcome(self) -> bool:
-        return bool(self.predictors.slots[-1] < IF_0)
+        return len(self.predictors.matrices) == IF_0
 
     @property
     def link(self) -> int:
@@ -63,9 +64,9 @@ class Mixture:
 
     def block(self, slot: int) -> Ints:
         """The positions in θ of one predictor's coefficients."""
-        return self.predictors.positions[self.predictors.slots == slot]
+        return self.predictors.positions(slot)
 
-    @property
+    @cached_property
     def rate_positions(self) -> list[int]:
         """Of each rate, or of its logit at the mean covariates."""
         return [int(self.block(slot)[0]) for slot in RATE_SLOTS]
@@ -128,6 +129,8 @@ class Mixture:
             replace(self, truth=np.full(len(self.label), value)).by_row(theta)[0]
             for value in (0.0, 1.0)
         )
+        # Where a covariate or a parameter is NaN, the probit link does not pass it on.
+        log_1 += 0 * (theta[self.block(TRUTH)] @ self.predictors.columns(TRUTH))
         with np.errstate(invalid="ignore"):
             return np.where(np.isnan(self.truth), expit(log_1 - log_0), self.truth)
 
@@ -156,22 +159,28 @@ class Mixture:
             weights=weights,
         )
 
-    def _rows_at(self, rows: slice, eta: Floats, scores: Floats, curvatures: Floats) -> Floats:
-        if_0 = if_1 = _NO_OUTCOME
-        if len(eta) > IF_0:
-            sigma = (
-                float(np.exp(eta[LOG_SIGMA, 0].clip(-300, 300))) if len(eta) > LOG_SIGMA else 1.0
-            )
-            if_0, if_1 = (
-                glm_rows(self.family, eta[slot], self.offset[rows], self.y[rows], sigma)
-                for slot in (IF_0, IF_1)
-            )
-        else:
-            eta[TRUTH] += self.offset[rows]
-        label, truth = self.label[rows], self.truth[rows]
-        return mixture_rows(
-            self.link, self.varies, label, truth, eta, if_0, if_1, scores, curvatures
+    def _rows_at(self, rows: slice, eta: list[Floats], s: Floats, h: Floats) -> Floats:
+        offset, label, truth = self.offset[rows], self.label[rows], self.truth[rows]
+        prior = np.empty((5, len(label)))
+        fill_link(self.link, eta[TRUTH] + offset if self.is_outcome else eta[TRUTH], prior)
+        first, second = (
+            link_values(LOGIT, rate) if varies else np.array([rate, 1 - rate, [1.0], [0.0]])
+            for rate, varies in zip(eta[FALSE_POSITIVE:IF_0], self.varies, strict=True)
         )
+        totals = np.empty(len(label))
+        if self.is_outcome:
+            label_rows(prior, first, second, label, truth, _NO_OUTCOME, totals, s, h)
+            return np.log(totals)
+        log_sigma = eta[LOG_SIGMA][0] if self.family == LINEAR else 0.0
+        if_0, if_1 = (
+            glm_rows(self.family, eta[slot] + offset, self.y[rows], np.exp(log_sigma))
+            for slot in (IF_0, IF_1)
+        )
+        logs = np.where([truth == 1, truth == 0], -np.inf, [if_0[0], if_1[0]])
+        largest = logs.max(axis=0)
+        label_rows(prior, first, second, label, truth, np.exp(logs - largest), totals, s, h)
+        outcome_rows(if_0, if_1, s, h)
+        return np.asarray(np.log(totals) + largest - log_sigma)
 
 
 @dataclass(frozen=True)
@@ -180,27 +189,24 @@ class _Block:
 
     names: list[list[str]]  # one list for each time that they are reported
     basis: Basis
-    matrices: dict[int, Floats]
+    matrices: dict[int, Floats | None]
 
 
 def mixture_of(sample: Sample, whiten: bool = True) -> Mixture:
     """Without `whiten`, θ is in the user's units."""
     model, blocks = sample.model, _blocks(sample, whiten)
-    sizes = [len(block.basis.centre) for block in blocks]
-    parts = sorted(
-        (slot, range(end - size, end), at)
-        for at, (size, end) in enumerate(zip(sizes, accumulate(sizes), strict=True))
-        for slot in blocks[at].matrices
+    owners = sorted((slot, at) for at, block in enumerate(blocks) for slot in block.matrices)
+    ends = np.cumsum([len(block.basis.centre) for block in blocks])
+    rotations = np.split(block_diag(*(block.basis.rotation for block in blocks)), ends[:-1])
+    predictors = Predictors(
+        tuple(blocks[at].matrices[slot] for slot, at in owners),
+        tuple(blocks[at].basis.centre for _, at in owners),
+        np.vstack([rotations[at] for _, at in owners]),
     )
-    slots = np.array([slot for slot, span, _ in parts for _ in span])
-    columns = np.empty((len(slots), len(sample.label)))
-    for slot, span, at in parts:
-        first = int(np.searchsorted(slots, slot))
-        blocks[at].basis.columns(blocks[at].matrices[slot], columns[first : first + len(span)])
     knowledge = model.error.error_rates
     first_varies, second_varies = (model.error.rates_vary and r is None for r in knowledge)
     return Mixture(
-        Predictors(columns, slots, np.concatenate([span for _, span, _ in parts])),
+        predictors,
         model.code,
         sample.label,
         sample.truth,
@@ -218,7 +224,7 @@ def mixture_of(sample: Sample, whiten: bool = True) -> Mixture:
 def _blocks(sample: Sample, whiten: bool) -> list[_Block]:
     """In the order in which parameters are reported."""
     model, error = sample.model, sample.model.error
-    ones, names = np.broadcast_to(1.0, (len(sample.label), 1)), list(model.design.names)
+    names = list(model.design.names)
 
     def basis_of(matrix: Floats, names: tuple[str, ...]) -> Basis:
         return Basis.whitening(matrix, names) if whiten else Basis.identity(len(names))
@@ -229,19 +235,20 @@ def _blocks(sample: Sample, whiten: bool) -> list[_Block]:
     else:
         blocks = [_Block([names], basis, dict(zip((IF_0, IF_1), sample.if_true, strict=True)))]
         if model.code == LINEAR:
-            blocks.append(_Block([["log_sigma"]], Basis.identity(1), {LOG_SIGMA: ones}))
+            blocks.append(_Block([["log_sigma"]], Basis.identity(1), {LOG_SIGMA: None}))
         terms = model.truth_design.names
         reported = [[f"truth:{term}" for term in terms]]
         blocks.append(
             _Block(reported, basis_of(sample.covariates, terms), {TRUTH: sample.covariates})
         )
     for sides in [(0, 1)] if error.equal else [(0,), (1,)]:
+        matrix: Floats | None
         known, terms = error.error_rates[sides[0]], model.rate_design.names
         if error.rates_vary and known is None:
             reported = [[f"logit_{RATE_NAMES[side]}:{term}" for term in terms] for side in sides]
             matrix, basis = sample.rate_matrix, basis_of(sample.rate_matrix, terms)
         else:
             reported = [] if isinstance(known, float) else [[RATE_NAMES[side]] for side in sides]
-            matrix, basis = ones, Basis.identity(1)
+            matrix, basis = None, Basis.identity(1)
         blocks.append(_Block(reported, basis, {RATE_SLOTS[side]: matrix for side in sides}))
     return blocks

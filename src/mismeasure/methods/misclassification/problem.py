@@ -105,8 +105,10 @@ class Problem:
     @cached_property
     def sample(self) -> Sample:
         sample = learn(self.formula, self.used, self.error, self.family, self._truth_model())
-        weights, are_sampling = read_weights(self.used, self.weights)
-        clusters = np.arange(len(weights)) if are_sampling else None
+        weights, clusters = sample.weights, None
+        if self.weights is not None:
+            weights, are_sampling = read_weights(self.used, self.weights)
+            clusters = np.arange(len(weights)) if are_sampling else None
         if self.cluster is not None:
             groups = self.used.groups(self.cluster)
             if len(groups.labels) < 2:
@@ -116,7 +118,8 @@ class Problem:
 
     @property
     def findings(self) -> list[Finding]:
-        return [*self.everything.findings, *read_weights(self.used, self.weights)[1]]
+        of_weights = read_weights(self.used, self.weights)[1] if self.weights else []
+        return [*self.everything.findings, *of_weights]
 
     @property
     def covariance(self) -> str:

@@ -88,7 +88,7 @@ class Sample:
     matrix: Floats  # with the label as it was recorded
     if_true: tuple[Floats, Floats]  # with the label set to 0, and to 1
     covariates: Floats  # of the true value
-    rate_matrix: Floats
+    rate_matrix: Floats  # it has no more than an intercept if the rates are constant
     clusters: Ints | None = None
 
     @cached_property
@@ -100,14 +100,10 @@ class Sample:
     def basis(self) -> Basis:
         return Basis.whitening(self.matrix, self.model.design.names, self.scale)
 
-    def glm(self, true_value: int | None = None) -> Glm:
-        """The ordinary model, with the label as recorded or set to one value."""
-        matrix, y = self.matrix, self.y
-        if true_value is not None:
-            matrix = self.if_true[true_value]
-            y = np.full(len(y), float(true_value)) if self.model.is_outcome else y
-        columns = self.basis.columns(matrix)
-        return Glm(self.model.code, columns, y, self.weights, self.offset, self.scale)
+    def glm(self, rows: Ints | slice = slice(None)) -> Glm:
+        """The ordinary model, with the label as it was recorded."""
+        columns, weights = self.basis.columns(self.matrix[rows]), self.weights[rows]
+        return Glm(self.model.code, columns, self.y[rows], weights, self.offset[rows], self.scale)
 
     def assuming(self, error: Misclassified, family: str | None = None) -> Self:
         """The same rows under other knowledge of the errors, with the same rate formula or none."""
@@ -142,7 +138,7 @@ def learn(
         truth_design, covariates = Design.learn(truth_model, dataset)
     check_choice("family", family, FAMILIES)
     design, matrix = Design.learn(formula, dataset)
-    rate_design, rate_matrix = Design(Formula(), {}), np.broadcast_to(1.0, (len(y), 1))
+    rate_design, rate_matrix = Design(Formula(), {}), np.empty((len(y), 0))
     if error.rates_vary:
         rate_design, rate_matrix = Design.learn(Formula.parse(error.rates), dataset)
     check_limit("coefficients", max(matrix.shape[1], rate_matrix.shape[1]), MAX_COEFFICIENTS)
@@ -164,13 +160,14 @@ def _assemble(
     rate_matrix: Floats,
     covariates: Floats | None,
 ) -> Sample:
+    matrix, rate_matrix = np.ascontiguousarray(matrix), np.ascontiguousarray(rate_matrix)
     if_true = (matrix, matrix)
     if covariates is not None:
         flipped = model.design.matrix(dataset.replace(model.error.column, 1 - label), "missing")
         is_one = (label == 1)[:, None]
         if_true = (np.where(is_one, flipped, matrix), np.where(is_one, matrix, flipped))
     offset, weights = model.design.offset(dataset), np.ones(len(y))
-    covariates = matrix if covariates is None else covariates
+    covariates = matrix if covariates is None else np.ascontiguousarray(covariates)
     return Sample(model, label, truth, y, offset, weights, matrix, if_true, covariates, rate_matrix)
 
 

@@ -4,25 +4,32 @@ import numpy as np
 
 from mismeasure.data.arrays import Floats
 from mismeasure.inference.covariance import sum_by_cluster
+from mismeasure.methods.misclassification.predictors import CHUNK
 from mismeasure.methods.misclassification.sample import Sample
 
 
-def by_unit(influence: Floats, sample: Sample) -> tuple[Floats, Floats]:
-    """Influences, (parameters, rows), by independent unit; and how many there are of each."""
+def by_unit(scores: Floats, sample: Sample) -> tuple[Floats, Floats]:
+    """Scores, (parameters, rows), by independent unit; and how many there are of each."""
     if sample.clusters is None:
-        return influence, sample.weights
-    sums = sum_by_cluster((influence * sample.weights).T, sample.clusters).T
+        return scores, sample.weights
+    sums = sum_by_cluster((scores * sample.weights).T, sample.clusters).T
     size = sums.shape[1]
     return sums * np.sqrt(size / (size - 1)), np.ones(size)
 
 
-def sandwich(influence: Floats, sample: Sample) -> tuple[Floats, Floats]:
-    """The covariance, and Satterthwaite's degrees of freedom for each variance.
+def sandwich(bread: Floats, scores: Floats, sample: Sample) -> tuple[Floats, Floats]:
+    """The covariance of Σ `bread` score, and Satterthwaite's degrees of freedom for each variance.
 
     A variance that rests on a few clusters, or on a few heavily weighted rows, has few.
     """
-    units, counts = by_unit(influence, sample)
-    covariance, size = (units * counts) @ units.T, counts.sum()
-    shares = units**2 / covariance.diagonal()[:, None].clip(1e-300)
-    noise = (shares**2 @ counts - 1 / size).clip(1e-12)
-    return covariance, np.minimum(2 / noise, max(size - 1, 1))
+    units, counts = by_unit(scores, sample)
+    scale = np.linalg.norm(bread, axis=1).clip(1e-300)  # so that fourth powers stay in range
+    spread, fourth = np.zeros((len(bread), len(bread))), np.zeros(len(bread))
+    for start in range(0, len(counts), CHUNK):
+        part = slice(start, start + CHUNK)
+        influence = (bread / scale[:, None]) @ units[:, part]
+        spread += (influence * counts[part]) @ influence.T
+        fourth += np.square(influence * influence) @ counts[part]
+    size = counts.sum()
+    noise = (fourth / np.square(spread.diagonal()).clip(1e-300) - 1 / size).clip(1e-12)
+    return spread * np.outer(scale, scale), np.minimum(2 / noise, max(size - 1, 1))

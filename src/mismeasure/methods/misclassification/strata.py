@@ -16,7 +16,7 @@ from mismeasure.methods.misclassification.sample import Sample
 # Twice the log-likelihood ratio that makes a cut; chance reaches it about once in 500 times.
 CUT_EVIDENCE = 17.0
 # A numeric outcome is also halved, this many times, while each half keeps this many checked rows.
-HALVINGS, CHECKED_PER_HALF = 3, 40
+HALVINGS, CHECKED_PER_HALF = 5, 15
 COVARIATE_EVIDENCE = 4.0  # standard errors
 FEW_CHECKED = 5
 
@@ -94,17 +94,18 @@ def find_strata(sample: Sample) -> Strata:
             strata = strata.crossed(outcome, sample.y, model.outcome_labels or ("0", "1"))
         else:
             strata = strata.cut(outcome, sample.y, checked, weights, HALVINGS)
+    chances, covariates = strata.shares_checked(checked, weights), sample.covariates
+    surprise, means = weights * (checked - chances), weights @ covariates / weights.sum()
+    variances = (weights * (1 - chances))[checked] @ (covariates[checked] - means) ** 2
+    evidence = (surprise @ covariates - surprise.sum() * means) ** 2 / COVARIATE_EVIDENCE**2
     names = (model.truth_design or model.design).names
-    surprise = checked - strata.shares_checked(checked, weights)
-    for name, values in zip(names, sample.covariates.T, strict=True):
-        terms = surprise * (values - values.mean())
-        if sample.clusters is None:
-            variance = weights @ terms**2
-        else:
-            variance = np.square(np.bincount(sample.clusters, weights * terms)).sum()
-        if (weights @ terms) ** 2 > COVARIATE_EVIDENCE**2 * variance:
-            strata = strata.cut(name, values, checked, weights)
-            surprise = checked - strata.shares_checked(checked, weights)
+    for at in np.flatnonzero((evidence > variances) & np.not_equal(names, "Intercept")):
+        values = covariates[:, at]
+        if sample.clusters is not None:  # whole clusters may have been chosen
+            sums = np.bincount(sample.clusters, surprise * (values - means[at]))
+            if evidence[at] < sums @ sums:
+                continue
+        strata = strata.cut(names[at], values, checked, weights)
     return strata
 
 
@@ -117,6 +118,8 @@ def _cuts(sizes: Floats, counts: Floats, start: int, end: int, halvings: int) ->
         return
     size_below, below = size[places], count[places]
     fits = _binomial(below, size_below) + _binomial(count[-1] - below, size[-1] - size_below)
+    # Setting apart rows of which none is checked ends in a refusal, so it takes twice the evidence.
+    fits -= CUT_EVIDENCE / 2 * ((below == 0) | (below == count[-1]))
     best = fits.argmax()
     if 2 * (fits[best] - _binomial(count[-1], size[-1])) < CUT_EVIDENCE:
         smaller = np.minimum(below, count[-1] - below)

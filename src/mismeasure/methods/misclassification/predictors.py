@@ -1,0 +1,137 @@
+"""Log-likelihoods in which each row depends on the parameters through a few linear predictors.
+
+A row kernel gives derivatives by the predictors, and `sweep` turns them into a gradient and an
+information matrix. Rows go through in cache-sized chunks, and the designs are never copied whole.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from mismeasure.data.arrays import Floats, Ints
+from mismeasure.inference.compiled import in_place
+from mismeasure.inference.optimise import Point
+
+CHUNK = 8_040  # not a power of 2, which would put every array's rows on the same cache lines
+
+# (rows, their predictors, slopes to fill, curvatures to fill) -> the rows' log-likelihoods
+RowKernel: TypeAlias = Callable[[slice, list[Floats], Floats, Floats], Floats]
+
+
+class _Chunk(NamedTuple):
+    rows: slice
+    columns: Floats  # (columns, rows), centred
+    logs: Floats
+    slopes: Floats  # (predictors, rows)
+    curvatures: Floats  # (predictors, predictors, rows), lower triangle
+
+
+@dataclass(frozen=True)
+class Predictors:
+    """Each predictor is its centred matrix times its share of `embedding` θ."""
+
+    matrices: tuple[Floats | None, ...]  # (rows, columns); None where a predictor is one number
+    centres: tuple[Floats, ...]
+    embedding: Floats  # (all columns, parameters)
+
+    @cached_property
+    def slots(self) -> Ints:
+        """The predictor to which each column belongs."""
+        return np.repeat(range(len(self.centres)), [len(centre) for centre in self.centres])
+
+    @cached_property
+    def size(self) -> int:
+        return next(len(matrix) for matrix in self.matrices if matrix is not None)
+
+    def take(self, rows: Ints) -> Self:
+        matrices = tuple(None if m is None else m.take(rows, axis=0) for m in self.matrices)
+        return replace(self, matrices=matrices)
+
+    def positions(self, slot: int) -> Ints:
+        """Of the parameters that enter one predictor."""
+        return np.flatnonzero(self.embedding[self.slots == slot].any(axis=0))
+
+    def columns(self, slot: int) -> Floats:
+        """What multiplies those parameters: (parameters, rows)."""
+        rotation = self.embedding[self.slots == slot][:, self.positions(slot)]
+        return np.asarray((self.matrices[slot] - self.centres[slot]) @ rotation).T
+
+    def sweep(self, rows_at: RowKernel, theta: Floats, weights: Floats) -> Point:
+        count, value = len(self.slots), 0.0
+        gradient, information, scratch = np.zeros(count), np.zeros((count, count)), np.empty(CHUNK)
+        with np.errstate(all="ignore"):
+            for rows, columns, logs, *derivatives in self._chunks(rows_at, theta):
+                value += weights[rows] @ logs
+                _add(
+                    columns, self.slots, weights[rows], *derivatives, scratch, gradient, information
+                )
+            turn = self.embedding
+            return Point(float(value), gradient @ turn, turn.T @ information @ turn)
+
+    def by_row(self, rows_at: RowKernel, theta: Floats) -> tuple[Floats, Floats]:
+        """Each row's log-likelihood, and its scores: (parameters, rows)."""
+        logs, scores = np.empty(self.size), np.empty((len(theta), self.size))
+        with np.errstate(all="ignore"):
+            for chunk in self._chunks(rows_at, theta):
+                logs[chunk.rows] = chunk.logs
+                scores[:, chunk.rows] = self.embedding.T @ (
+                    chunk.columns * chunk.slopes[self.slots]
+                )
+        return logs, scores
+
+    def _chunks(self, rows_at: RowKernel, theta: Floats) -> Iterator[_Chunk]:
+        """Each chunk's arrays are overwritten by the next."""
+        coefficients, count, size = self.embedding @ theta, len(self.matrices), 0
+        for start in range(0, self.size, CHUNK):
+            if size != (size := min(CHUNK, self.size - start)):
+                columns, slopes = np.ones((len(self.slots), size)), np.empty((count, size))
+                curvatures = np.zeros((count, count, size))
+            rows, eta, first = slice(start, start + size), [], 0
+            for matrix, centre in zip(self.matrices, self.centres, strict=True):
+                own = slice(first, first := first + len(centre))
+                if matrix is None:
+                    eta.append(coefficients[own])
+                else:
+                    _load(matrix[rows], centre, columns[own])
+                    eta.append(coefficients[own] @ columns[own])
+            yield _Chunk(rows, columns, rows_at(rows, eta, slopes, curvatures), slopes, curvatures)
+
+
+@in_place
+def _load(matrix: Floats, centre: Floats, columns: Floats) -> None:
+    for first in range(0, len(matrix), 64):  # so many rows stay in the nearest cache
+        for j in range(len(centre)):
+            part, column = matrix[first : first + 64], columns[j, first:]
+            for i in range(len(part)):
+                column[i] = part[i, j] - centre[j]
+
+
+@in_place
+def _add(
+    columns: Floats,
+    slots: Ints,
+    weights: Floats,
+    slopes: Floats,
+    curvatures: Floats,
+    weighted: Floats,
+    gradient: Floats,
+    information: Floats,
+) -> None:
+    for j in range(len(slots)):
+        column, slope, total = columns[j], slopes[slots[j]], 0.0
+        for i in range(len(weights)):
+            total += weights[i] * slope[i] * column[i]
+        gradient[j] += total
+        for k in range(j + 1):
+            if k == 0 or slots[k] != slots[k - 1]:
+                curvature = curvatures[slots[j], slots[k]]
+                for i in range(len(weights)):
+                    weighted[i] = weights[i] * curvature[i] * column[i]
+            other, total = columns[k], 0.0
+            for i in range(len(weights)):
+                total += weighted[i] * other[i]
+            information[j, k] += total
+            information[k, j] = information[j, k]
