@@ -32,8 +32,17 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """An estimate with no interval, whose bias should be within `tolerance`."""
+
+    truth: float
+    estimate: float
+    tolerance: float = 0.02
+
+
+@dataclass(frozen=True)
 class Study:
-    """`run(random)` simulates one sample and returns {quantity: Interval or Event}."""
+    """`run(random)` simulates one sample and returns {quantity: Interval, Event or Estimate}."""
 
     design: str
     run: Callable
@@ -53,10 +62,10 @@ def report(studies, runs=None):
             for quantity, outcome in result.items():
                 outcomes[quantity].append(outcome)
         for quantity, results in outcomes.items():
-            judge = _judge_intervals if isinstance(results[0], Interval) else _judge_events
-            bias, hits, (low, high) = judge(results, study.awkward)
+            bias, rate, answered, verdict = JUDGES[type(results[0])](results, study.awkward)
             design = study.design + " (awkward)" * study.awkward
-            cells = [design, quantity, bias, *_rate_cells(hits, count, low, high)]
+            unanswered = f"{1 - answered / count:.1%}"
+            cells = [design, quantity, bias, rate, unanswered, f"{count:,}", verdict]
             print("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |", flush=True)
 
 
@@ -69,24 +78,39 @@ def _attempt(study, random):
 
 def _judge_intervals(results, awkward):
     answered = [r for r in results if not np.isnan([r.lower, r.upper]).any()]
-    errors = np.array([r.estimate - r.truth for r in answered if np.isfinite(r.estimate)])
-    bias = ""
-    if len(errors) > 1:
-        bias = f"{errors.mean():+.2g} ± {errors.std(ddof=1) / len(errors) ** 0.5:.1g}"
     covered = [r.lower <= r.truth <= r.upper for r in answered]
-    return bias, covered, (0.92, 1) if awkward else (0.93, 0.97)
+    return _bias(answered)[1], *_rate(covered, *((0.92, 1) if awkward else (0.93, 0.97)))
 
 
 def _judge_events(results, awkward):
     happened = [bool(r.happened) for r in results if r.happened is not None]
-    return "", happened, (0, 0.08) if awkward else (0 if results[0].at_most else 0.03, 0.07)
+    band = (0, 0.08) if awkward else (0 if results[0].at_most else 0.03, 0.07)
+    return "", *_rate(happened, *band)
 
 
-def _rate_cells(hits, count, low, high):
-    unanswered = f"{1 - len(hits) / count:.1%}"
+def _judge_estimates(results, awkward):
+    answered = [r for r in results if np.isfinite(r.estimate)]
+    bias, text = _bias(answered)
+    return text, "", len(answered), _verdict(bias, -results[0].tolerance, results[0].tolerance)
+
+
+JUDGES = {Interval: _judge_intervals, Event: _judge_events, Estimate: _judge_estimates}
+
+
+def _bias(results):
+    errors = np.array([r.estimate - r.truth for r in results if np.isfinite(r.estimate)])
+    if len(errors) < 2:
+        return np.nan, ""
+    return errors.mean(), f"{errors.mean():+.2g} ± {errors.std(ddof=1) / len(errors) ** 0.5:.1g}"
+
+
+def _rate(hits, low, high):
     if not hits:
-        return ["", unanswered, f"{count:,}", "declines"]
+        return "", 0, "declines"
     rate = np.mean(hits)
     error = (rate * (1 - rate) / len(hits)) ** 0.5
-    verdict = "**low**" if rate < low else "**high**" if rate > high else "holds"
-    return [f"{rate:.1%} ± {100 * error:.1f}", unanswered, f"{count:,}", verdict]
+    return f"{rate:.1%} ± {100 * error:.1f}", len(hits), _verdict(rate, low, high)
+
+
+def _verdict(value, low, high):
+    return "holds" if low <= value <= high else "**low**" if value < low else "**high**"

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from mismeasure.methods.misclassification import prevalence as prevalence
     from mismeasure.methods.misclassification import regress as regress
     from mismeasure.methods.ordinal import ordinal as ordinal
+    from mismeasure.methods.ordinal import percentile_classes as percentile_classes
+    from mismeasure.methods.ordinal import stereotype as stereotype
+    from mismeasure.methods.selection import stepwise as stepwise
 
 __version__ = "0.1.0"
 
@@ -53,6 +56,9 @@ _HOMES = {
     "prevalence": "methods.misclassification",
     "regress": "methods.misclassification",
     "ordinal": "methods.ordinal",
+    "percentile_classes": "methods.ordinal",
+    "stereotype": "methods.ordinal",
+    "stepwise": "methods.selection",
 }
 
 

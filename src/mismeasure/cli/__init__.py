@@ -1,5 +1,6 @@
 """The command line: arguments in, a library call, a result out."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -25,6 +26,9 @@ OUT_OF_MEMORY, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe or locale that cannot encode a label should not cost the result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app = App(
         name="mismeasure",
         help="Statistics for data that is measured or classified wrongly.",

@@ -134,6 +134,7 @@ class _Piece:
 
 
 _DOT = _Piece(".", "symbol")
+_PARSER = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
 _DEPTH = {"(": 1, ")": -1}
 
 
@@ -232,11 +233,11 @@ def _expand(pieces: list[_Piece], dot: Sequence[str], text: str) -> tuple[bool, 
     alias = {factor: f"f{at}" for at, factor in enumerate({*mentioned, *in_dot})}
     spelling = alias | {".": f"({' + '.join(alias[factor] for factor in in_dot)})"}
     source = " ".join(spelling.get(piece.text, piece.text) for piece in pieces)
-    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     try:
-        size = _most_terms(parser.get_ast(source))
-        check_limit("terms in the expanded formula", size, MAX_EXPANDED_TERMS)
-        parsed: Any = parser.get_terms(source)
+        if not is_additive:
+            size = _most_terms(_PARSER.get_ast(source))
+            check_limit("terms in the expanded formula", size, MAX_EXPANDED_TERMS)
+        parsed: Any = _PARSER.get_terms(source)
     except InputError:
         raise
     except (FormulaicError, ValueError, TypeError, StopIteration) as error:
