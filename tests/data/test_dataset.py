@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mismeasure import File, InputError
 from mismeasure.data.dataset import Dataset
@@ -54,6 +56,7 @@ def test_a_resaved_file_reads_as_the_clean_one(opened, content, encoding):
         (CLEAN.replace("id", "sales"), "Columns 1 and 2"),
         (CLEAN.replace("87.25", "ca 90"), "'ca 90', not a number, in line 4"),
         (CLEAN.replace("87.25", "inf"), "infinite in line 4"),
+        (CLEAN + CLEAN, "header comes again in line 5"),
         (CLEAN + "5,6\n", "Line 5 .* has 2 cells"),
         (CLEAN + "5,6,7,8\n", "Line 5 .* has 4 cells"),
         (CLEAN.replace("Né", '"Né'), "quotation"),
@@ -128,6 +131,18 @@ def test_na_is_a_country_only_among_countries():
 def test_two_valued_columns(values, event):
     column = Dataset.open({"y": list(values)}).binary("y")
     assert (column.values.tolist(), column.event) == ([0, 1, 1], event)
+
+
+@given(st.lists(st.sampled_from([0, 1, 2, 7, 2.5, -1, 5000, np.nan]), min_size=1, max_size=5))
+def test_numbers_as_groups_are_coded_in_their_order(values):
+    groups = Dataset.open({"g": values}).groups("g")
+    codes, uniques = pd.factorize(pd.Series(values), sort=True)
+    assert (groups.codes.tolist(), list(groups.values)) == (codes.tolist(), uniques.tolist())
+
+
+def test_differences_that_nobody_can_see_make_no_new_group():
+    dataset = Dataset.open({"Re\u0301gion": ["Süd Ost", "Su\u0308d Ost", " Süd\u00a0Ost"]})
+    assert dataset.groups("région").labels == ("Süd Ost",)
 
 
 def test_a_third_value_is_named():

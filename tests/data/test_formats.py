@@ -1,9 +1,11 @@
 import io
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyreadstat
 import pytest
 import rdata
@@ -93,8 +95,21 @@ def test_a_folder_of_parquet_files_is_one_table(tmp_path):
     assert Dataset.open(tmp_path, ["n"]).numbers("n").tolist() == [3, 4, 12]
 
 
+def test_database_types_lose_no_digits(tmp_path):
+    amounts = [Decimal("1.234"), None, Decimal(12)]
+    frame = pl.DataFrame({"id": [2**60, None, 2**60 + 1], "x": amounts, "nested": [[1], [2], []]})
+    frame.write_parquet(tmp_path / "a.parquet")
+    for dataset in map(Dataset.open, [frame, tmp_path / "a.parquet"]):
+        assert dataset.groups("id").labels == (str(2**60), str(2**60 + 1))
+        np.testing.assert_array_equal(dataset.numbers("x"), [1.234, np.nan, 12])
+        assert dataset.findings == []
+        with pytest.raises(InputError, match="holds lists"):
+            dataset.groups("nested")
+
+
 def test_the_sheet_and_its_header_are_found_by_the_names(tmp_path):
     rows = [["Returns, 2026"], [], *([None, *row] for row in ROWS)]
+    rows[3] += [None, "a remark"]
     path = workbook(tmp_path / "a.xlsx", notes=[["About"]], empty=[], data=rows)
     dataset = Dataset.open(path, ["sales"])
     assert dataset.raw("id").tolist() == ["01", 1, "Né"]

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -25,6 +26,15 @@ DataFile = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 def split(values: Iterable[str]) -> list[str]:
     """Names given as 'a,b', or by repeating an option."""
     return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def working(task: str) -> AbstractContextManager[object]:
+    """A spinner for work of unknown length, shown only to someone at a terminal."""
+    if not sys.stderr.isatty():
+        return nullcontext()
+    from rich.console import Console
+
+    return Console(stderr=True).status(task)
 
 
 @Parameter(name="*", group="Reading the file")
@@ -50,9 +60,10 @@ class Reading:
         from mismeasure.data.formula import read_formula
 
         file = File(path, **vars(self))
-        if formula is None:
-            return Dataset.open(file, columns)
-        return read_formula(formula, file, *columns)[1]
+        with working("Reading"):
+            if formula is None:
+                return Dataset.open(file, columns)
+            return read_formula(formula, file, *columns)[1]
 
 
 @Parameter(name="*", group="Output")
@@ -79,7 +90,8 @@ class Output:
     def emit(self, result: "Presented") -> None:
         """Write the files asked for; then the result to stdout and its findings to stderr."""
         if self.report:
-            result.report(self.report)
+            with working("Writing the report"):
+                result.report(self.report)
         if self.plots:
             try:
                 self.plots.mkdir(parents=True, exist_ok=True)
@@ -141,7 +153,9 @@ class RowOutput(FitOutput):
         from mismeasure.data.tables import write_table
 
         if self.out:
-            write_table(identified(rows(), dataset, self.ids), self.out, [dataset.source.path])
+            table = identified(rows(), dataset, self.ids)
+            with working("Writing the rows"):
+                write_table(table, self.out, [dataset.source.path])
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:
@@ -156,8 +170,10 @@ def identified(table: "pd.DataFrame", dataset: "Dataset", ids: Sequence[str]) ->
     import pandas as pd
 
     front: dict[str, Any] = {}
-    carried = ((name, dataset.raw(name)) for name in dict.fromkeys(ids) if name not in table)
-    for name, values in [("row", dataset.index), *carried]:
+    carried = {name: dataset.raw(name) for name in ids if name not in table}
+    # SPSS, Stata and SAS hold the identifier 1001 as 1001.0.
+    carried |= {n: c.convert_dtypes() for n, c in carried.items() if c.dtype.kind == "f"}
+    for name, values in [("row", dataset.index), *carried.items()]:
         while name in front or name in table:
             name += "_"
         front[name] = values

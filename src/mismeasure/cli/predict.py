@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import mismeasure as mm
-from mismeasure.cli.options import DataFile, Reading, identified, show_findings, split
+from mismeasure.cli.options import DataFile, Reading, identified, show_findings, split, working
 from mismeasure.data.output import check_target
 
 
@@ -41,7 +41,8 @@ def predict(
     dataset = reading.open(file, *model._inputs(), *ids)
     table = identified(model._predictions(dataset), dataset, ids)
     if out:
-        write_table(table, out)
+        with working("Writing the rows"):
+            write_table(table, out)
     else:
         sys.stdout.writelines(block.removeprefix("\ufeff") for block in as_csv(table))
     show_findings(dataset.findings)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.errors import InputError
+from mismeasure.data.names import tidied
 
 MISSING_TEXT = frozenset(
     ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"]
@@ -21,7 +23,7 @@ def label_of(value: object) -> str:
     """A value as text, such that 1, 1.0 and "1" agree."""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
-    return str(value).strip()
+    return tidied(value)
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,10 @@ class Groups:
     def of(cls, series: "pd.Series[Any]", missing: Collection[str] = ()) -> Self:
         """The values that occur, in their categorical, numeric or else alphabetical order."""
         is_text = series.dtype == object or isinstance(series.dtype, pd.StringDtype)
-        codes, uniques = pd.factorize(series, sort=not is_text)
+        try:
+            codes, uniques = _counted(series) or pd.factorize(series, sort=not is_text)
+        except TypeError as error:
+            raise InputError("A column holds lists or records, not single values.") from error
         values = uniques.tolist()
         labels = list(map(label_of, values))
         groups = cls(codes, tuple(labels), tuple(values))
@@ -75,6 +80,21 @@ class Groups:
             f"{self.labels[a]}:{other.labels[b]}" for a, b in zip(first, second, strict=True)
         )
         return Groups(codes, labels, labels)
+
+
+def _counted(series: "pd.Series[Any]") -> tuple[Ints, Any] | None:
+    """Small whole numbers, such as labels and grades, are coded in a third of hashing's time."""
+    if not (isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu" and len(series)):
+        return None
+    values = series.to_numpy()
+    if not (values.min() >= 0 and values.max() <= 1_000):
+        return None
+    whole = values.astype(np.intp)
+    if (whole != values).any():
+        return None
+    occurs = np.bincount(whole) > 0
+    codes = whole if occurs.all() else (np.cumsum(occurs) - 1)[whole]
+    return codes, np.flatnonzero(occurs).astype(values.dtype)
 
 
 def _sorted_labels(labels: Collection[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Turning stored columns into numbers, without a silent guess."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from itertools import filterfalse
 from typing import Any
 
@@ -14,9 +15,11 @@ from mismeasure.data.columns import MISSING_NUMBER
 from mismeasure.data.errors import InputError, quoted
 from mismeasure.data.sources import Source
 
-SAMPLED_CELLS = 2_000
+SAMPLED_CELLS = 1_000
 FOOTNOTE_ROWS = 10
 CHANCE_TOTALS = 0.05  # the share of very many columns whose last cell may be their sum by chance
+
+_NUMBER_TYPES = (int, float, np.number, Decimal)
 
 
 class Converter:
@@ -27,6 +30,7 @@ class Converter:
         self._source = source
         self._missing_codes = MISSING_NUMBER.union(source.missing)
         self._converted: dict[int, Floats] = {}
+        self._looks_numeric: dict[int, bool] = {}
 
     def is_numeric(self, position: int) -> bool:
         """Whether a column is meant as numbers, even if some cells are not."""
@@ -35,9 +39,12 @@ class Converter:
             return False
         if position in self._converted or is_numeric_dtype(series.dtype):
             return True
-        present = self._present(series.array[:: 1 + len(series) // SAMPLED_CELLS])
-        # A sample can miss all of a sparse column, such as the true values of a few checked rows.
-        return numerals.mostly_numeric(present or self._present(series.array))
+        if position not in self._looks_numeric:
+            sample = self._present(series.array[:: 1 + len(series) // SAMPLED_CELLS])
+            # A sample can miss all of a sparse column, such as the truth of a few checked rows.
+            cells = sample or self._present(series.array)
+            self._looks_numeric[position] = numerals.mostly_numeric(cells)
+        return self._looks_numeric[position]
 
     def numbers(self, name: str) -> Floats:
         position = self._source.header.position(name)
@@ -71,7 +78,7 @@ class Converter:
             return np.isnan(self.numbers(name))
         labels = np.array(list(map(str.strip, map(str, series.to_numpy(object)))), object)
         is_code = np.fromiter(map(self._missing_codes.__contains__, labels), bool, len(labels))
-        absent = series.isna().to_numpy() | is_code
+        absent: Bools = series.isna().to_numpy() | is_code
         if self._source.missing:  # -99 may be written -99.0 or -99,0
             for mark in ".,":
                 values, _ = numerals.to_numbers(labels, mark)
@@ -103,7 +110,7 @@ class Converter:
         cells = series.to_numpy(object)
         typed, text = np.zeros(len(cells), bool), cells
         if infer_dtype(cells, skipna=False) != "string":
-            typed = np.array([isinstance(cell, int | float | np.number) for cell in cells], bool)
+            typed = np.array([isinstance(cell, _NUMBER_TYPES) for cell in cells], bool)
             text = np.array(list(map(str, np.where(typed | pd.isna(cells), "", cells))), object)
         mark = self._source.decimal or self._decimal_mark(name, text)
         values, stray = numerals.to_numbers(text, mark, self._missing_codes)

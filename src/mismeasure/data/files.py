@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
 from os import PathLike
 from pathlib import Path
+from stat import S_ISDIR
 
 from mismeasure.data.delimited import open_delimited
 from mismeasure.data.errors import InputError, check_choice, quoted
@@ -42,12 +43,12 @@ def open_file(file: File, wanted: Collection[str], everything: bool) -> Source:
     if file.decimal is not None:
         check_choice("decimal", file.decimal, [".", ","])
     path = file.location
-    reader = READERS.get(".parquet" if path.is_dir() else path.suffix.lower())
-    if file.sheet is not None and not (reader and reader.has_sheets):
-        raise InputError(f"{quoted(file.path, 200)} has no sheets; leave out --sheet (sheet=).")
     try:
+        is_folder = path != STANDARD_INPUT and S_ISDIR(path.stat().st_mode)
+        reader = READERS.get(".parquet" if is_folder else path.suffix.lower())
+        if file.sheet is not None and not (reader and reader.has_sheets):
+            raise InputError(f"{quoted(file.path, 200)} has no sheets; leave out --sheet (sheet=).")
         if reader:
-            path.stat()
             source = reader.open(file, wanted, everything)
         else:
             source = open_delimited(_content(path), file, wanted, everything)

@@ -14,7 +14,7 @@ import pandas as pd
 from mismeasure.data.columns import label_of
 from mismeasure.data.errors import InputError, listing, quoted, suggestion
 from mismeasure.data.extras import import_extra
-from mismeasure.data.grid import HEADER_SEARCH_ROWS, Grid, Row, most_names
+from mismeasure.data.grid import HEADER_SEARCH_ROWS, Row, Sheet, most_names
 from mismeasure.data.names import Header, fold
 from mismeasure.data.sources import PandasSource, Source
 
@@ -122,10 +122,14 @@ def _open_parquet(file: "File", wanted: Collection[str], everything: bool) -> So
 
     def read(names: list[str]) -> pd.DataFrame:
         table = parquet.read_table(path, columns=names)
-        frame: pd.DataFrame = table.to_pandas(ignore_metadata=True)
+        # With a gap, whole numbers would become floats, and a long identifier lose digits.
+        whole = {import_extra("pyarrow").int64(): pd.Int64Dtype()}
+        frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, types_mapper=whole.get)
         return frame
 
     names = parquet.ParquetDataset(path).schema.names
+    if not names:
+        raise InputError(f"{quoted(file.path, 200)} is a folder, and holds no Parquet files.")
     # pandas stores an unnamed index as a column, which `.` in a formula must not take up.
     names = [name for name in names if not name.startswith("__index_level_")]
     return Columnar(file, names, read, {}).load(wanted, everything)
@@ -167,8 +171,7 @@ def _open_workbook(file: "File", wanted: Collection[str], everything: bool) -> S
         sheets.sort(key=lambda sheet: sheet.visible != library.SheetVisibleEnum.Visible)
         names = [sheet.name for sheet in sheets]
         name, *rivals = _choose(names, file.sheet, lambda n: rows(n, HEADER_SEARCH_ROWS), wanted)
-        grid = Grid(rows(name).__iter__, wanted, everything)
-    grid.usual_decimal = None
+        grid = Sheet(rows(name).__iter__, wanted, everything)
     return _noting_rivals(grid, name, rivals)
 
 

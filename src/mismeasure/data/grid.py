@@ -22,6 +22,8 @@ Row = Sequence[Any]
 class Grid(Source):
     """Only the wanted columns are kept. Asking for another goes through the rows again."""
 
+    usual_decimal: str | None = None
+
     def __init__(
         self, rows: Callable[[], Iterator[Row]], wanted: Collection[str], everything: bool = False
     ) -> None:
@@ -50,7 +52,7 @@ class Grid(Source):
                 cells += pick(row)
             elif not any(map(_is_filled, row)):
                 empty.append(line - start - 1)
-            elif len(row) >= width and not any(map(_is_filled, row[width:])):
+            elif len(row) >= width and not self._has_stray_cells(row):
                 cells += pick(row)
             else:
                 ragged[line] = row
@@ -62,6 +64,23 @@ class Grid(Source):
         self.index = pd.RangeIndex(len(self.lines))
         table = np.fromiter(cells, object, len(cells)).reshape(len(self.lines), -1)
         self._cells |= dict(zip(positions, table.T, strict=False))
+        if len(positions) > 1:
+            names = np.array([self.header.names[at] for at in positions], object)
+            suspects = np.flatnonzero(table[:, 0] == names[0])
+            if len(repeats := suspects[(table[suspects] == names).all(axis=1)]):
+                raise InputError(
+                    f"The header comes again in {self.where(repeats)}; delete it there."
+                )
+
+    def _has_stray_cells(self, row: Row) -> bool:
+        """Cells beyond the header mean that a delimiter inside a value has shifted the others."""
+        return any(map(_is_filled, row[self._width :]))
+
+
+class Sheet(Grid):
+    def _has_stray_cells(self, row: Row) -> bool:
+        """Nothing shifts in a workbook, so what stands beside the table is only a remark."""
+        return False
 
 
 def _is_filled(cell: Any) -> bool:
@@ -90,9 +109,8 @@ def _find_header(rows: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
     if not found:
         widths = {line: sum(map(_is_filled, row)) for line, row in filled.items()}
         line = next(line for line in widths if 2 * widths[line] > max(widths.values()))
-        if numerals.mostly_numeric(
-            [str(cell).strip() for cell in filled[line] if _is_filled(cell)]
-        ):
+        cells = [str(cell).strip() for cell in filled[line] if _is_filled(cell)]
+        if numerals.mostly_numeric(cells):
             raise InputError(
                 f"The file seems to have no header: line {line} holds numbers, where a row "
                 f"naming {listing(map(quoted, wanted)) or 'the columns'} is needed."

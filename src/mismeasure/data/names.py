@@ -2,20 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from mismeasure.data.errors import InputError, listing, quoted, suggestion
 
 
+def tidied(value: object) -> str:
+    """Text without the differences that nobody can see, such as outer or non-breaking spaces."""
+    text = str(value).strip()
+    return text if text.isascii() else normalize("NFC", text).replace("\u00a0", " ")
+
+
 def fold(name: object) -> str:
-    """A name without its letter case and outer spaces."""
-    return str(name).strip().casefold()
+    return tidied(name).casefold()
 
 
 class Header:
     """The column names of a table."""
 
     def __init__(self, names: Sequence[object]) -> None:
-        self.names = [str(name).strip() for name in names]
+        self.names = list(map(tidied, names))
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(self.names):
             self._positions[name.casefold()].append(position)
@@ -31,7 +37,7 @@ class Header:
             known = [name for name in self.names if name]
             raise InputError(f"There is no column {quoted(name)}; {suggestion(name, known)}")
         if len(matches) > 1:
-            exact = [at for at in matches if self.names[at] == name.strip()]
+            exact = [at for at in matches if self.names[at] == tidied(name)]
             if len(exact) != 1:
                 places = listing(at + 1 for at in matches)
                 raise InputError(f"Columns {places} are all called {quoted(name)}; rename one.")

@@ -1,6 +1,7 @@
 """Numbers as people write them: a decimal point or comma, with or without thousands marks."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -30,7 +31,8 @@ def mostly_numeric(cells: Sequence[str]) -> bool:
     """Whether half the cells or more are meant as numbers, even if they are not quite."""
     if _PLAIN_LINES.fullmatch("\n".join(cells)):
         return True
-    return 2 * sum(len(c) < 50 and bool(_DECORATED.fullmatch(c)) for c in cells) >= len(cells)
+    counts = Counter(cells).items()
+    return 2 * sum(n for c, n in counts if len(c) < 50 and _DECORATED.fullmatch(c)) >= len(cells)
 
 
 def marked(cells: Cells) -> Iterator[str]:

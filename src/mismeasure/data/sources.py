@@ -76,9 +76,12 @@ class PandasSource(Source):
         self._frame = frame.copy(deep=False)
         self.header = Header(frame.columns.tolist())
         self.index = frame.index
+        self._columns: dict[int, pd.Series[Any]] = {}
 
     def column(self, position: int) -> "pd.Series[Any]":
-        return self._frame.iloc[:, position]
+        if position not in self._columns:
+            self._columns[position] = self._frame.iloc[:, position]
+        return self._columns[position]
 
     def columns(self, positions: Sequence[int]) -> pd.DataFrame:
         return self._frame.iloc[:, list(positions)]
@@ -109,6 +112,9 @@ class NarwhalsSource(Source):
         import narwhals as nw
 
         series = self._frame.get_column(self._names[position])
+        if series.dtype.is_integer() and series.null_count():  # floats would lose digits
+            gaps = series.is_null().to_numpy()
+            return pd.Series(pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), gaps))
         if series.dtype not in (nw.Enum, nw.Categorical, nw.String):
             return pd.Series(series.to_numpy(), copy=False)
         # Coding the text in its own library avoids one Python string for each row.

@@ -14,7 +14,7 @@ from mismeasure.data.files import File
 
 LONGEST_LITERAL = 400
 # Arguments that hold the user's rows, whatever their type.
-DATA = ("data", "triples", "observed", "predicted")
+DATA = ("data", "triples", "observed", "predicted", "labels")
 
 
 def written_call(name: str, bound: inspect.BoundArguments) -> str:
@@ -25,6 +25,8 @@ def written_call(name: str, bound: inspect.BoundArguments) -> str:
         text = _literal(value, key)
         if key == "self":
             owner = value.call or "fit"
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            words += [_literal(item, key) for item in value]
         elif parameter.kind is parameter.VAR_KEYWORD:
             words += [f"{option}={_literal(item, option)}" for option, item in value.items()]
         elif parameter.default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY:
@@ -47,8 +49,8 @@ def input_path(arguments: Mapping[str, Any]) -> Path | None:
     for name, value in arguments.items():
         if name in DATA and (file := _file_of(value)):
             return value.source.path if isinstance(value, Dataset) else file.location
-        if name in ("self", "fit"):
-            return getattr(value, "source", None)
+        if isinstance(source := getattr(value, "source", None), Path):
+            return source
     return None
 
 
@@ -94,7 +96,7 @@ def _plain(value: Any) -> Any:
         return value.item()
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple) and len(value) <= LONGEST_LITERAL:
+    if isinstance(value, list | tuple | set | range) and len(value) <= LONGEST_LITERAL:
         return tuple(map(_plain, value)) if isinstance(value, tuple) else list(map(_plain, value))
     if value is None or isinstance(value, str | int | float):
         return value
