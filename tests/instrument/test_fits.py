@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from pytest import approx
 from scipy.special import ndtr
 
 import mismeasure as mm
@@ -60,7 +59,7 @@ def codes(fit):
 
 
 def same(expected, tolerance=1e-5):
-    return approx(expected, rel=tolerance, abs=tolerance, nan_ok=True)
+    return pytest.approx(expected, rel=tolerance, abs=tolerance, nan_ok=True)
 
 
 @every_method
@@ -137,10 +136,10 @@ def test_the_bootstrap_agrees_with_the_delta_method(name):
     fit = fit_by(name)
     resampled = fit.bootstrap(100 if name != "surface" else 40)
     assert resampled.params.equals(fit.params)
-    assert resampled.std_errors.to_numpy() == approx(fit.std_errors.to_numpy(), rel=0.3)
+    assert resampled.std_errors.to_numpy() == pytest.approx(fit.std_errors.to_numpy(), rel=0.3)
     if name == "kernel":
         errors = [each.curve()["effect_std_error"].to_numpy() for each in (resampled, fit)]
-        assert errors[0] == approx(errors[1], rel=0.3)
+        assert errors[0] == pytest.approx(errors[1], rel=0.3)
 
 
 def test_the_bootstrap_depends_only_on_the_seed():
@@ -169,7 +168,7 @@ def test_copies_of_a_row_in_one_cluster_add_nothing(name):
     assert numbers(doubled) == same(numbers(single), 0.02 if name == "sieve" else 2e-3)
     if name == "kernel":
         errors = [each.curve()["effect_std_error"].to_numpy() for each in (doubled, single)]
-        assert errors[0] == approx(errors[1], rel=0.25)
+        assert errors[0] == pytest.approx(errors[1], rel=0.25)
 
 
 def test_fractional_weights_are_sampling_weights_of_any_scale():
@@ -193,14 +192,14 @@ def test_the_comparison_has_every_approach_in_the_order_that_theory_gives():
     naive, wald, corrected = table["estimate"].dropna()
     assert table.index[:3].tolist() == ["naive", "instrumental variable", "corrected"]
     assert naive == table.loc["bounds, exogenous", "lower"] < corrected < wald
-    assert wald == approx(table.loc["bounds, endogenous", "upper"])
+    assert wald == pytest.approx(table.loc["bounds, endogenous", "upper"])
     assert table["assumes"].is_unique
 
 
 def test_the_linear_method_without_covariates_is_the_closed_form():
     linear, closed = fit_by("closed form", method="linear"), fit_by("closed form")
     assert numbers(linear) == same(numbers(closed))
-    assert linear.misclassification_test().statistic == approx(
+    assert linear.misclassification_test().statistic == pytest.approx(
         closed.misclassification_test().statistic
     )
 
@@ -209,13 +208,13 @@ def test_the_saturated_sieve_is_the_closed_form():
     data = designs.readings(np.random.default_rng(2), 20_000)
     closed, probit = (mm.regress("y ~ x", data, error=ERROR, family=f) for f in (None, "probit"))
     assert (closed.method, probit.method) == ("moments", "sieve")
-    assert ndtr(probit.params["Intercept"]) == approx(closed.params["Intercept"])
-    assert probit.average_effect == approx(closed.params["x"])
+    assert ndtr(probit.params["Intercept"]) == pytest.approx(closed.params["Intercept"])
+    assert probit.average_effect == pytest.approx(closed.params["x"])
     assert probit.std_errors.iloc[2:].tolist() == same(closed.std_errors.iloc[2:].tolist())
     errors = [
         np.ptp(fit.comparison().loc["corrected", ["lower", "upper"]]) for fit in (probit, closed)
     ]
-    assert errors[0] == approx(errors[1], rel=0.01)
+    assert errors[0] == pytest.approx(errors[1], rel=0.01)
 
 
 def test_the_sieve_takes_interactions_and_text():
@@ -270,13 +269,13 @@ def test_a_long_tail_or_whole_numbers_do_not_upset_the_kernel():
     for z in (np.exp(3 * data.z) + 1e6 * (data.index == 0), (8 * data.z).round()):
         fit = mm.regress("y ~ x + z", data.assign(z=z), error=ERROR)
         assert fit.method == "kernel"
-        assert fit.params["x"] == approx(1, abs=0.06)
+        assert fit.params["x"] == pytest.approx(1, abs=0.06)
 
 
 def test_three_continuous_covariates():
     data = designs.covariates(np.random.default_rng(2), 30_000, count=3)
     fit = mm.regress("y ~ x + z0 + z1 + z2", data, error=ERROR, method="kernel")
-    assert fit.params["x"] == approx(1, abs=3 * fit.std_errors["x"])
+    assert fit.params["x"] == pytest.approx(1, abs=3 * fit.std_errors["x"])
 
 
 @pytest.mark.parametrize(
@@ -314,17 +313,17 @@ def test_a_continuous_instrument_is_cut_into_groups():
     data = data_for("four values")
     fit = fit_by("four values", data.assign(v=data.v + np.random.default_rng(0).random(len(data))))
     assert fit.overidentification_test().df == 4
-    assert fit.params["x"] == approx(fit_by("four values").params["x"], abs=0.02)
+    assert fit.params["x"] == pytest.approx(fit_by("four values").params["x"], abs=0.02)
     assert "instrument_grouped" in codes(fit)
 
 
 def test_the_closed_form_is_wrong_for_an_endogenous_regressor():
     data = data_for("endogenous", 200_000)
     assert mm.regress("y ~ x", data, error=ERROR).conf_int().loc["x", "lower"] > 1.1
-    assert fit_by("endogenous", data).bounds == approx((0.7, 1.43), abs=0.02)
+    assert fit_by("endogenous", data).bounds == pytest.approx((0.7, 1.43), abs=0.02)
     capped = fit_by("endogenous", data, max_false_positive=0.1, max_false_negative=0.2)
-    assert capped.bounds == approx((1, 1.43), abs=0.02)
-    assert fit_by("second report", data).params["x"] == approx(1, abs=0.02)
+    assert capped.bounds == pytest.approx((1, 1.43), abs=0.02)
+    assert fit_by("second report", data).params["x"] == pytest.approx(1, abs=0.02)
 
 
 def test_findings_name_a_weak_instrument_and_an_implausible_rate():
@@ -354,3 +353,17 @@ def test_any_small_sample_gets_a_possible_answer(seed):
         assert not seed % 2 or fit.predict().iloc[0, 1:].between(-1e-9, 1 + 1e-9).all()
     if fit.no_effect_test().pvalue > 0.05:
         assert table.lower["x"] <= 0 <= table.upper["x"]
+
+
+def test_stepwise_selection_keeps_the_rows_and_the_terms_that_matter():
+    noise = np.random.default_rng(0).normal(size=4000)
+    noise[:50] = np.nan
+    for name, formula, kept in [
+        ("linear", "y ~ x + z0 + z1 + z2 + z3 + noise", "y ~ x + z0 + z1 + z2 + z3"),
+        ("sieve", "y ~ x * z + noise", "y ~ x + z"),
+    ]:
+        full = mm.regress(formula, data_for(name).assign(noise=noise), error=ERROR)
+        chosen = mm.stepwise(full, enter=0.001).fit
+        assert (str(chosen.formula), chosen.nobs) == (kept, 3950)
+    with pytest.raises(mm.InputError, match="no coefficients to select among"):
+        mm.stepwise(fit_by("kernel"), direction="backward")

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import mismeasure as mm
 from calibration import instrument as designs
@@ -103,9 +102,9 @@ def test_the_command_writes_the_curve_for_each_row(regress, tmp_path):
     options = ["--instrument", "v", "--trim", "-0.5", "0.5", "--bandwidth", "0.3"]
     done = regress("y ~ x + z", *options, "--json", "--out", tmp_path / "rows.csv")
     fit = mm.regress("y ~ x + z", DATA, error=ERROR, trim=(-0.5, 0.5), bandwidth=0.3)
-    assert json.loads(done.out)["params"]["x"]["estimate"] == approx(fit.params["x"])
+    assert json.loads(done.out)["params"]["x"]["estimate"] == pytest.approx(fit.params["x"])
     written = pd.read_csv(tmp_path / "rows.csv")
-    assert written["effect"].tolist() == approx(fit.predict()["effect"].tolist())
+    assert written["effect"].tolist() == pytest.approx(fit.predict()["effect"].tolist())
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pytest import approx
 
 import mismeasure as mm
 from calibration import instrument as designs
@@ -29,8 +28,8 @@ def check_derivatives(objective, theta):
     point = objective(theta)
     gradient = central_differences(lambda t: objective(t).value, theta)
     hessian = central_differences(lambda t: objective(t).gradient, theta)
-    assert point.gradient == approx(gradient, rel=1e-6, abs=1e-5)
-    assert point.information == approx(-hessian, rel=1e-6, abs=1e-5)
+    assert point.gradient == pytest.approx(gradient, rel=1e-6, abs=1e-5)
+    assert point.information == pytest.approx(-hessian, rel=1e-6, abs=1e-5)
 
 
 def test_derivatives_of_the_closed_form():
@@ -38,7 +37,7 @@ def test_derivatives_of_the_closed_form():
     values = central_differences(
         lambda means: solve(replace(cells, means=means.reshape(2, 3))).values, cells.means.ravel()
     )
-    assert solve(cells).jacobian == approx(values, abs=1e-6)
+    assert solve(cells).jacobian == pytest.approx(values, abs=1e-6)
 
 
 def test_derivatives_of_the_distance():
@@ -66,8 +65,8 @@ def test_the_sieve_turns_flipped_labels_round_at_the_same_likelihood(sieve):
     flipped[[3, 5]] = 2
     settled = sieve.settled(flipped)
     assert sieve.mean_rates(settled)[0].sum() < 1
-    assert settled[2] == approx(-flipped[2])
-    assert sieve(settled).value == approx(sieve(flipped).value)
+    assert settled[2] == pytest.approx(-flipped[2])
+    assert sieve(settled).value == pytest.approx(sieve(flipped).value)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -77,7 +76,7 @@ def test_the_one_step_projection_is_near_the_constrained_fit(seed):
         cells, means=cells.means[None], covariance=cells.covariance[None], counts=cells.counts[None]
     )
     exact = Correction.of(cells, False).lead.values
-    assert nonnegative_rates(solve(batch))[0] == approx(exact, abs=5e-4)
+    assert nonnegative_rates(solve(batch))[0] == pytest.approx(exact, abs=5e-4)
 
 
 @pytest.mark.parametrize("caps", [(1, 1), (0.3, 1), (0.1, 0.25), (1, 0.05)])
@@ -102,7 +101,7 @@ def test_bounds_match_a_search_over_the_rates(caps, sign):
         max_false_positive=caps[0],
         max_false_negative=caps[1],
     )
-    assert fit.bounds == approx((effects.min(), effects.max()), rel=5e-3)
+    assert fit.bounds == pytest.approx((effects.min(), effects.max()), rel=5e-3)
 
 
 def test_the_binned_surface_matches_local_least_squares():
@@ -116,4 +115,4 @@ def test_the_binned_surface_matches_local_least_squares():
         terms = np.c_[cell.x, cell.y, cell.x * cell.y]
         means.append(np.linalg.lstsq(root * np.c_[np.ones(len(d)), d], root * terms)[0][0])
     exact = solve(Cells(np.array(means), np.eye(6), np.ones(2))).values
-    assert fit.predict(point).iloc[0].to_numpy() == approx(exact, abs=5e-3)
+    assert fit.predict(point).iloc[0].to_numpy() == pytest.approx(exact, abs=5e-3)

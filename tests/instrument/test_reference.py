@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from pytest import approx
 
 import mismeasure as mm
 from tests import reference
@@ -40,7 +39,7 @@ def fit_of(case, **options):
 def check(case, found, tolerance=None, without=()):
     for name, expected in case["values"].items():
         if name not in without:
-            close = approx(expected, abs=tolerance or case["tolerance"])
+            close = pytest.approx(expected, abs=tolerance or case["tolerance"])
             assert np.asarray(found[name]).tolist() == close, name
 
 
@@ -79,7 +78,7 @@ def test_closed_form(case):
     }
     check(case, found)
     if fit.admissible:
-        assert fit.params.to_numpy() == approx(fit.raw["estimate"].to_numpy(), abs=1e-10)
+        assert fit.params.to_numpy() == pytest.approx(fit.raw["estimate"].to_numpy(), abs=1e-10)
 
 
 @pytest.mark.parametrize("case", cases(lambda m: m["method"] == "constrained"))

@@ -13,7 +13,7 @@ from mismeasure.data.dataset import Dataset
 from mismeasure.data.design import Design
 from mismeasure.data.errors import InputError, check_limit
 from mismeasure.data.findings import Finding
-from mismeasure.data.formula import Formula
+from mismeasure.data.formula import Formula, Term
 from mismeasure.data.misclassified import RATE_NAMES
 from mismeasure.display.blocks import Block, Table, number, percent
 from mismeasure.inference.covariance import invert_information, transformed
@@ -96,6 +96,13 @@ class ChoiceFit(InstrumentFit):
         if self.draws is None and self.diagnostics.no_effect.pvalue > table["pvalue"].iloc[1]:
             table.loc[self.regressor, "pvalue"] = self.diagnostics.no_effect.pvalue
         return table
+
+    def parameters_of(self, term: Term) -> list[str]:
+        covariates, modifiers = self.index.covariates, self.index.modifiers
+        if term in covariates.formula.terms:
+            return [covariates.names[at] for at in covariates.columns_of(term)]
+        columns = modifiers.columns_of(tuple(f for f in term if (f,) not in self.required_terms))
+        return [self.names[len(covariates.names) + at] for at in columns]
 
     def _limits(self, level: float) -> tuple[Floats, Floats]:
         lower, upper = super()._limits(level)
@@ -295,7 +302,7 @@ def _project(
     theta = inverse @ np.einsum("tcr,tr->c", weighted, targets)
     pulls = targets - model.designs @ theta + moves * ~is_clipped / link_values(link, targets)[2]
     influence = np.einsum("tr,trc->rc", pulls * is_used, model.designs) @ inverse
-    return theta, influence, float(is_clipped.mean(axis=0) @ weights / weights.sum())
+    return theta, influence, float(is_clipped.mean(axis=0) @ weights / (weights.sum() or 1))
 
 
 def _resampled_projection(model: _Model, window: Window, sample: Sample) -> Floats:

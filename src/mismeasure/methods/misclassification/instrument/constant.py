@@ -9,6 +9,7 @@ import pandas as pd
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.design import Design
+from mismeasure.data.formula import Term
 from mismeasure.data.misclassified import RATE_NAMES
 from mismeasure.display.blocks import Block, Table
 from mismeasure.inference.covariance import transformed
@@ -78,6 +79,9 @@ class ConstantFit(InstrumentFit):
             pvalue = self.diagnostics.no_effect.pvalue
             table.loc[self.regressor, ["statistic", "pvalue"]] = [np.nan, pvalue]
         return table
+
+    def parameters_of(self, term: Term) -> list[str]:
+        return [self.design.names[at] for at in self.design.columns_of(term)]
 
     def _limits(self, level: float) -> tuple[Floats, Floats]:
         limits = np.column_stack(super()._limits(level))

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_choice, check_fraction, quoted
 from mismeasure.data.findings import Finding
-from mismeasure.data.formula import Formula
+from mismeasure.data.formula import Formula, Term
 from mismeasure.data.misclassified import RATE_NAMES
 from mismeasure.display.blocks import Block, Table, number, percent
 from mismeasure.display.presented import PresentedFit
@@ -53,6 +54,8 @@ class Rows:
     problem: Problem
     # The parameters on reweighted rows, NaN where a resample leaves one undefined.
     estimator: Callable[[Sample], Floats] | None
+    # The same call, on the same rows, with another formula.
+    refit: Callable[[str], Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -175,6 +178,27 @@ class InstrumentFit(PresentedFit):
         values = self._predicted(dataset, "missing" if data is None else "raise")
         return pd.DataFrame(values, dataset.index, QUANTITIES)
 
+    # What mm.stepwise needs.
+
+    @property
+    def required_terms(self) -> tuple[Term, ...]:
+        is_own = (Formula(terms=(t,)).columns == [self.regressor] for t in self.formula.terms)
+        return tuple(compress(self.formula.terms, is_own))
+
+    @property
+    def has_likelihood(self) -> bool:
+        return False  # even the sieve's series change with the terms, which spoils the ratio
+
+    def parameters_of(self, term: Term) -> list[str]:
+        raise InputError(
+            f"The method {quoted(self.method)} has no coefficients to select among; use 'linear' "
+            "or 'sieve'."
+        )
+
+    def refit(self, terms: Sequence[Term]) -> Self:
+        fit = require_rows(require_rows(self.rows).refit)(str(self.formula.with_terms(terms)))
+        return cast(Self, replace(fit, source=self.source))
+
     def _predicted(self, dataset: Dataset, unseen: Unseen) -> Floats:
         """(rows, QUANTITIES). `unseen` is as in `Design.matrix`."""
         raise InputError("Bounds give no predictions.")
@@ -204,6 +228,9 @@ class InstrumentFit(PresentedFit):
         if not 0 < self.n_clusters < MANY_CLUSTERS:
             return level
         return min(float(2 * ndtr(stdtrit(self.n_clusters - 1, 0.5 + level / 2)) - 1), 1 - 1e-15)
+
+    def _variances(self) -> Floats:
+        return self.covariance.diagonal().clip(0)  # an exact 0 can round to either side
 
     def _tested_against_zero(self) -> list[bool]:
         return [name not in RATE_NAMES for name in self.names]

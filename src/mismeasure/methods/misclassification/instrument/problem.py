@@ -147,7 +147,10 @@ def _quantile_groups(numbers: Floats, weights: Floats) -> Groups:
 
 def has_few_values(values: Floats, most: int) -> bool:
     # The first rows nearly always settle it for a continuous column.
-    return all(len(pd.unique(part)) <= most for part in (values[: 20 * most], values))
+    seen = pd.unique(values[: 20 * most])
+    if len(seen) == 2 and ((values == seen[0]) | (values == seen[1])).all():
+        return most >= 2
+    return len(seen) <= most and len(pd.unique(values)) <= most
 
 
 def quantiles(values: Floats, shares: Floats, weights: Floats) -> Floats:

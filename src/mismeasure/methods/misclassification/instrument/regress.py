@@ -1,12 +1,17 @@
 """The part of `mm.regress` for an instrument or bounds: choosing the method, and running it."""
 
+from dataclasses import replace
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from mismeasure.data.arrays import Ints
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, quoted
 from mismeasure.data.misclassified import Misclassified
+from mismeasure.inference.result import require_rows
 from mismeasure.methods.misclassification.instrument.bounded import fit_bounds
 from mismeasure.methods.misclassification.instrument.constant import fit_linear, fit_moments
 from mismeasure.methods.misclassification.instrument.fit import InstrumentFit
@@ -18,6 +23,7 @@ from mismeasure.methods.misclassification.instrument.problem import (
     Problem,
     read_problem,
 )
+from mismeasure.methods.misclassification.instrument.sample import Sample
 from mismeasure.methods.misclassification.instrument.settings import Settings
 from mismeasure.methods.misclassification.instrument.strata import fit_strata
 
@@ -60,6 +66,9 @@ def regress_with_instrument(
         fit = fit_strata(problem) if has_covariates else fit_moments(problem)
     else:
         fit = {"linear": fit_linear, "kernel": fit_kernel, "bounds": fit_bounds}[method](problem)
+    same = {"error": error, "family": family, "cluster": cluster, "weights": weights, **options}
+    refit = partial(regress_with_instrument, data=problem.dataset, method=method, **same)
+    fit = replace(fit, rows=replace(require_rows(fit.rows), refit=refit))
     return fit.bootstrap(settings.bootstrap, settings.seed) if settings.bootstrap else fit
 
 
@@ -67,9 +76,10 @@ def _check_method(method: str | None, family: str | None, error: Misclassified) 
     if method is not None:
         check_choice("With an instrument, method", method, MEAN_METHODS + CHOICE_METHODS)
     if family is not None:
-        families = {**dict.fromkeys(MEAN_METHODS, ("linear",)), None: ("linear", *LINKS)}
+        families: tuple[str, ...] = ("linear",) if method in MEAN_METHODS else LINKS
+        families += ("linear",) * (method is None)
         context = f"the method {quoted(method)}" if method else "an instrument"
-        check_choice(f"With {context}, family", family, families.get(method, LINKS))
+        check_choice(f"With {context}, family", family, families)
     if error.instrument is None and method != "bounds":
         raise InputError(
             f"The method {quoted(method)} needs a second report or an instrument: name it with "
@@ -84,15 +94,19 @@ def _default_method(problem: Problem, family: str | None) -> str:
     if not problem.design.formula.terms and not problem.modifiers:
         return "moments"
     (layout, _, strata), sample = Layout.learn(problem), problem.sample
-    is_ample = len(layout.strata) <= MAX_STRATA and fits_on_grid(layout, sample.n_values)
-    if is_ample:
-        size = len(layout.strata) * sample.n_values * 2
-        counts = np.bincount(strata * sample.n_values * 2 + sample.cell, sample.weights, size)
-        counts = counts.reshape(len(layout.strata), -1, 2)
-        needed = ROWS_PER_CELL * 4 ** len(layout.continuous)
-        is_ample = counts.sum(axis=2).min() >= needed and counts.sum(axis=1).min() > 0
-    if is_ample and not layout.continuous:
-        return "moments"
-    if sample.is_binary and family is None:
+    settings, shape_free = problem.settings, "kernel" if layout.continuous else "moments"
+    if layout.continuous and (settings.bandwidth is not None or settings.trim is not None):
+        return "kernel"
+    is_possible = len(layout.strata) <= MAX_STRATA and fits_on_grid(layout, sample.n_values)
+    is_ample = is_possible and _is_ample(layout, strata, sample)
+    if sample.is_binary and family is None and (layout.continuous or not is_ample):
         return "sieve"
-    return "kernel" if is_ample else "linear"
+    return shape_free if is_ample or (is_possible and problem.modifiers) else "linear"
+
+
+def _is_ample(layout: Layout, strata: Ints, sample: Sample) -> bool:
+    shape = (len(layout.strata), *sample.counts.shape)
+    cells = strata * sample.counts.size + sample.cell
+    counts = np.bincount(cells, sample.weights, prod(shape)).reshape(shape)
+    needed = ROWS_PER_CELL * 4 ** len(layout.continuous)
+    return bool(counts.sum(axis=2).min() >= needed and counts.sum(axis=1).all())
