@@ -10,7 +10,7 @@ from scipy.special import logit, ndtri
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import check_choice
-from mismeasure.inference.compiled import inlined, kernel
+from mismeasure.inference.compiled import in_place, inlined
 
 LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
 LOGIT, PROBIT, CLOGLOG, LOGLOG, CAUCHIT = range(len(LINKS))
@@ -53,7 +53,7 @@ def link_at(link: int, a: float) -> tuple[float, float, float, float, float]:
     return below, above, f, sign * (1 - t) * f, ((1 - t) ** 2 - t) * f
 
 
-@kernel
+@in_place
 def fill_link(link: int, a: Floats, out: Floats) -> None:
     """`link_at` for each of `a`, into the first columns of `out`."""
     for i in range(len(a)):

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +21,13 @@ from mismeasure.inference.optimise import (
     newton_step,
 )
 from mismeasure.methods.ordinal.coordinates import Coordinates, term_spans
-from mismeasure.methods.ordinal.likelihood import Likelihood, Mode
+from mismeasure.methods.ordinal.integrals import Mode
+from mismeasure.methods.ordinal.likelihood import Likelihood
 from mismeasure.methods.ordinal.sample import Sample
 
 NODE_LADDER = (5, 9, 15, 25, 41, 65, 101)
-STABLE_LOGLIK = 1e-3
+STABLE_LOGLIK = 2e-3
+TOLERANCE = 1e-10
 DIFFERENCE_STEP = 1e-6
 MAX_STEPS = 500
 
@@ -43,6 +47,11 @@ class Estimate:
     flat: int = 0  # directions in which the likelihood does not change
     is_structural: bool = False  # whether they are flat everywhere, not only far out
     is_stable: bool = True  # whether more nodes would leave the log-likelihood as it is
+
+
+class _Nodes(NamedTuple):
+    number: int
+    is_stable: bool
 
 
 class Problem:
@@ -77,7 +86,7 @@ class Problem:
         theta[self.likelihood.rates] = sample.recording.start
         return theta
 
-    def climb(self, start: Floats, tolerance: float = 1e-10) -> Optimum:
+    def climb(self, start: Floats, tolerance: float = TOLERANCE) -> Optimum:
         """Scoring steps while the top is far, and then BFGS."""
         likelihood, gains = self.likelihood, [np.inf]
 
@@ -99,26 +108,21 @@ class Problem:
 
     def climb_with_enough_nodes(self, start: Floats) -> tuple[Optimum, bool]:
         """Add nodes until more would not change the log-likelihood; and whether that came."""
-        optimum, rung = self.climb(start, 1e-2), 0
-        enough, is_stable = self._enough_nodes(optimum.theta, rung)
-        while True:
-            rung, self.likelihood.nodes = enough, NODE_LADDER[enough]
+        optimum = self.climb(start, 1e-2)
+        while (enough := self._enough_nodes(optimum)).number > self.likelihood.nodes:
+            self.likelihood.nodes = enough.number
             assert isinstance(optimum.information, np.ndarray)
-            later = self._maximise(self.likelihood, optimum.theta, optimum.information, 1e-10)
+            later = self._maximise(self.likelihood, optimum.theta, optimum.information, TOLERANCE)
             optimum = replace(later, convergence=_joined(optimum.convergence, later.convergence))
-            enough, is_stable = self._enough_nodes(optimum.theta, rung, optimum.point.value)
-            if enough == rung:
-                self.likelihood.nodes = NODE_LADDER[rung]
-                return optimum, is_stable
+        return optimum, enough.is_stable
 
-    def _enough_nodes(self, theta: Floats, first: int, value: float = np.nan) -> tuple[int, bool]:
-        for rung in range(first + (not np.isnan(value)), len(NODE_LADDER)):
-            self.likelihood.nodes = NODE_LADDER[rung]
-            point = self.likelihood(theta)
-            last, value = value, point.value if point else np.nan
-            if abs(value - last) < STABLE_LOGLIK + 1e-7 * abs(value):
-                return rung - 1, True
-        return len(NODE_LADDER) - 1, False
+    def _enough_nodes(self, optimum: Optimum) -> _Nodes:
+        ladder = [nodes for nodes in NODE_LADDER if nodes >= self.likelihood.nodes]
+        values = (self.likelihood.integral(optimum.theta, optimum.point.extra, n) for n in ladder)
+        for nodes, (value, finer) in zip(ladder, pairwise(values), strict=False):
+            if abs(finer - value) < STABLE_LOGLIK + 1e-6 * abs(value):
+                return _Nodes(nodes, True)
+        return _Nodes(ladder[-1], False)
 
     def _maximise(
         self, objective: Objective, start: Floats, information: Floats | None, tolerance: float

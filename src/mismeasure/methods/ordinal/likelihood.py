@@ -1,47 +1,20 @@
 """The log-likelihood and its exact gradient: single-level, by Laplace's method or by quadrature.
 
-Random effects are b = Λu with u standard normal. With M = ZΛ and h(u) = Σ weight · ℓ − u′u/2,
-Laplace's method gives h(û) − ½ log|H| at the mode û, where H = I + M′WM. Adaptive quadrature
-sums exp h over a grid that û and H place. The parameters are the fixed ones, the lower triangles
-of Λ, and the error rates.
+The parameters are the fixed ones, the lower triangles of Λ, and the error rates.
 """
-
-from functools import lru_cache
-from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from mismeasure.data.arrays import Floats
 from mismeasure.inference.optimise import Point
-from mismeasure.methods.ordinal.rows import Adjoint, Derivatives, Rows
+from mismeasure.methods.ordinal.integrals import Mode, Quadrature, find_mode, laplace
+from mismeasure.methods.ordinal.rows import Adjoint, Rows
 from mismeasure.methods.ordinal.sample import Sample
-from mismeasure.methods.ordinal.sparse import Factor, Pattern
+from mismeasure.methods.ordinal.sparse import Pattern
 
-MODE_TOLERANCE = 1e-8
-MAX_MODE_STEPS = 200
 # Keeps cuts from crossing by more than about 1e-5, where the data would have them cross.
 CROSSING_PENALTY = 1e4
-
-
-class Mode(NamedTuple):
-    u: Floats
-    eta: Floats  # with the random effects
-    height: float  # h(u)
-    rows: Derivatives
-    factor: Factor
-    step: Floats  # the Newton step that is left
-
-
-class Integral(NamedTuple):
-    """A log-likelihood, and how it changes: directly, and as ū′dû − ½ tr(G dH)."""
-
-    value: float
-    by_eta: Floats | float
-    by_loadings: Floats | float
-    by_mode: Floats | float  # ū
-    by_curvature: Floats  # the entries of G
 
 
 class Likelihood:
@@ -99,8 +72,9 @@ class Likelihood:
         if sample.groupings:
             loadings = self.loadings(theta)
             m = loadings.T.dot(sample.columns.random)
-            if (mode := self._mode(rows, eta, m)) is None:
+            if (mode := find_mode(self.pattern, rows, eta, m, self._u)) is None:
                 return None
+            self._u = mode.u
             value, by_eta, by_loadings = self._marginal(rows, eta, loadings, m, mode, adjoint)
         else:
             p, by_eta = rows.pull(eta, self._log_only, adjoint)
@@ -123,45 +97,16 @@ class Likelihood:
         adjoint.cuts[:, 1:] += force
         return float(np.vdot(force, overlap) / 2)
 
-    def _mode(self, rows: Rows, fixed: Floats, m: Floats) -> Mode | None:
-        """Newton's method with halving. None if h has no proper maximum."""
-        pattern, u = self.pattern, self._u
-        step, last = -u, -np.inf  # so that a start at which h is −∞ falls back towards 0
-        for count in range(MAX_MODE_STEPS):
-            eta = pattern.spread(m, u)
-            eta += fixed
-            at = rows.at(eta)
-            height = float(rows.weights @ at.log_p - u @ u / 2)
-            if not height > last - 1e-11 * (1 + abs(last)):
-                step = step / 2
-                if np.abs(step).max() < MODE_TOLERANCE:
-                    return None
-                u = u - step if last > -np.inf else u + step
-                continue
-            slope = pattern.collect(m, at.g) - u
-            factor = pattern.factorise(m, at.w)
-            step = factor.solve(slope) if factor else slope
-            length = np.abs(step).max()
-            if factor and length < MODE_TOLERANCE and count:
-                self._u = u
-                return Mode(u, eta, height, at, factor, step)
-            # Where h is not concave, the rows that make it so are left out of the direction.
-            if (factor is None or length > 2) and at.w.min() < 0:
-                concave = pattern.factorise(m, np.maximum(at.w, 0))
-                step = concave.solve(slope) if concave else slope
-            u, last = u + step, height
-        return None
-
     def _marginal(
         self, rows: Rows, eta: Floats, loadings: Floats, m: Floats, mode: Mode, adjoint: Adjoint
     ) -> tuple[float, Floats, Floats]:
         """The log-likelihood and its derivatives by η and Λ; the others go to `adjoint`."""
         pattern, z, at = self.pattern, self.sample.columns.random, mode.rows
         if self.nodes == 1:
-            value = mode.height - mode.factor.log_determinant() / 2
-            integral = Integral(value, 0.0, 0.0, 0.0, mode.factor.inverse())
+            integral = laplace(mode, len(z))
         else:
-            integral = self._quadrature(rows, eta, loadings, m, mode, adjoint)
+            grid = Quadrature(pattern, self.sample, rows, eta, m, mode, self.nodes)
+            integral = grid.differentiated(loadings, adjoint)
         # û moves by H⁻¹ d(M′g), so that all that is left to differentiate is each row's g and w.
         gm = pattern.times_rows(integral.by_curvature, m)
         on_w = np.einsum("ji,ji->i", m, gm) / -2
@@ -177,44 +122,14 @@ class Likelihood:
         return (
             integral.value + float(by_mode @ mode.step),
             by_eta + integral.by_eta,
-            np.add(by_loadings, integral.by_loadings),
+            by_loadings + integral.by_loadings[self.entries],
         )
 
-    def _quadrature(
-        self, rows: Rows, fixed: Floats, loadings: Floats, m: Floats, mode: Mode, adjoint: Adjoint
-    ) -> Integral:
-        """Adaptive Gauss-Hermite for one grouping: u = û + C⁻ᵀx in each cluster, where H = CC′."""
-        pattern, z, clusters = self.pattern, self.sample.columns.random, self.sample.groupings[0]
-        blocks = pattern.slots[:, :, clusters.first_rows].T  # (clusters, effects, effects)
-        root = _inverse_roots(pattern.curvature(m, mode.rows.w)[blocks])
-        x, log_weights = _grid(self.nodes, len(z))
-        u = mode.u.reshape(len(z), -1) + np.einsum("ckj,tk->tjc", root, x, order="C")
-
-        heights = log_weights[:, None] - (u * u).sum(axis=1) / 2  # (nodes, clusters)
-        for height, node in zip(heights, u, strict=True):
-            log_p = rows.at(fixed + pattern.spread(m, node.ravel())).log_p
-            height += np.bincount(clusters.codes, rows.weights * log_p)
-        top = heights.max(axis=0)
-        shares = np.exp(heights - top)
-        value = (top + np.log(shares.sum(axis=0))).sum() - mode.factor.log_determinant() / 2
-        shares /= shares.sum(axis=0)
-
-        by_eta, sums, seeds = np.zeros(len(fixed)), np.empty_like(u), np.zeros((3, len(fixed)))
-        for share, node, total in zip(shares, u, sums, strict=True):
-            eta = fixed + pattern.spread(m, node.ravel())
-            share.take(clusters.codes, out=seeds[0], mode="clip")
-            by_node = rows.pull(eta, seeds, adjoint)[1]
-            total.flat = pattern.collect(z, by_node)
-            by_eta += by_node
-        slopes = loadings.T @ sums - shares[:, None] * u  # each node's share of h′
-
-        # The derivative of the Cholesky factor keeps the lower triangle of this moment.
-        moment = np.einsum("tj,tkc->cjk", x, slopes) @ root.mT + np.eye(len(z))
-        moment = np.tril(moment) + np.tril(moment, -1).mT
-        by_curvature = np.empty(len(pattern.below))
-        by_curvature[blocks] = root.mT @ moment @ root
-        by_loadings = np.einsum("tjc,tkc->jk", sums, u)[self.entries]
-        return Integral(value, by_eta, by_loadings, slopes.sum(axis=0).ravel(), by_curvature)
+    @np.errstate(all="ignore")
+    def integral(self, theta: Floats, mode: Mode, nodes: int) -> float:
+        """The rows' log-likelihood with another number of nodes."""
+        m = self.loadings(theta).T.dot(self.sample.columns.random)
+        return Quadrature(self.pattern, self.sample, *self.rows(theta), m, mode, nodes).value
 
     def scores(self, theta: Floats, mode: Mode | None) -> tuple[Floats, Floats]:
         """Weight times each row's score given its effects: (parameters, rows); and that for η."""
@@ -247,19 +162,3 @@ class Likelihood:
             agreement = abs(reliability[pattern.spans[j]] @ reliability[pattern.spans[k]])
             information[at, at] += 1 + (1 + (j == k)) * agreement / spread[j]
         return information
-
-
-def _inverse_roots(blocks: Floats) -> Floats:
-    """C⁻¹ for each block CC′."""
-    if blocks.shape[1] == 1:  # spares one call of LAPACK for each cluster
-        return blocks**-0.5
-    return np.asarray(np.linalg.inv(np.linalg.cholesky(blocks)), np.float64)
-
-
-@lru_cache(maxsize=16)
-def _grid(nodes: int, dimensions: int) -> tuple[Floats, Floats]:
-    """Gauss-Hermite nodes x for the standard normal, and log weight + x′x/2."""
-    x, weights = np.polynomial.hermite_e.hermegauss(nodes)
-    logs = np.log(weights / weights.sum()) + x * x / 2
-    choices = np.array(list(product(range(nodes), repeat=dimensions)))
-    return x[choices], logs[choices].sum(axis=1)

@@ -10,7 +10,7 @@ import pandas as pd
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import check_choice
-from mismeasure.inference.compiled import kernel
+from mismeasure.inference.compiled import in_place
 from mismeasure.inference.links import link_at, link_code
 from mismeasure.inference.result import require_rows
 from mismeasure.methods.ordinal.coordinates import effect_covariance, term_spans
@@ -68,10 +68,10 @@ def curves(
     # Cuts that cross are held together, so that no probability is negative.
     a = (np.maximum.accumulate(cuts, axis=1) - eta[:, None]) * precision[:, None]
     variance = variance.clip(0) * precision**2
-    below, above, f, f1 = _average(
-        link_code(model.link), np.ascontiguousarray(a), np.sqrt(variance)
-    )
-    return below, above, f, f1, a, variance
+    means = np.zeros((4, *a.shape))
+    _average(link_code(model.link), np.ascontiguousarray(a), np.sqrt(variance), means)
+    means[:, np.isnan(a[:, -1] + variance)] = np.nan
+    return means[0], means[1], means[2], means[3], a, variance
 
 
 def rows_to_predict(
@@ -99,15 +99,11 @@ def _clusters(term: RandomPart, dataset: Dataset) -> Ints:
     return np.full(len(dataset), -1)
 
 
-@kernel
-def _average(link: int, a: Floats, spread: Floats) -> Floats:
+@in_place
+def _average(link: int, a: Floats, spread: Floats, out: Floats) -> None:
     """Means over a + spread · Z by the trapezoid rule, whose error is below 1e-6 at this step."""
-    out = np.zeros((4, a.shape[0], a.shape[1]))
     for i in range(len(a)):
-        if math.isnan(spread[i] + a[i, -1]):
-            out[:, i] = np.nan
-            continue
-        step = max(min(0.7, 0.4 / spread[i]), REACH / MAX_HALF_NODES)
+        step = max(0.4 / spread[i], REACH / MAX_HALF_NODES) if spread[i] > 0.6 else 0.7
         half = int(REACH / step) if spread[i] > 0 else 0
         for node in range(-half, half + 1):
             z = node * step
@@ -116,4 +112,3 @@ def _average(link: int, a: Floats, spread: Floats) -> Floats:
                 values = link_at(link, a[i, k] + spread[i] * z)
                 for part in range(4):
                     out[part, i, k] += weight * values[part]
-    return out

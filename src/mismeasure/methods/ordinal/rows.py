@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.inference.compiled import kernel
+from mismeasure.inference.compiled import in_place, subroutine
 from mismeasure.inference.links import fill_link
 
 RUN = 256  # the most rows that are evaluated together
@@ -70,13 +70,13 @@ class Rows(NamedTuple):
 
     def _scratch(self) -> tuple[Floats, Floats, Floats]:
         cuts = self.cuts.shape[1]
-        return np.empty((cuts, RUN)), np.empty((cuts, 5, RUN)), np.empty((5, RUN))
+        return np.empty((cuts, RUN)), np.empty((cuts, 5, RUN)), np.empty((9, RUN))
 
 
 # The kernels work on runs of rows of one kind, in short loops that the compiler can vectorise.
 
 
-@kernel
+@subroutine
 def _run(
     link: int,
     kind: Ints,
@@ -93,7 +93,7 @@ def _run(
     """Evaluate the run that begins at `start`, and return its end.
 
     For each cut in the window, `a` gets its argument and `at_cut` the link's five values. `sums`
-    gets p, 1/p, and r_m = Σ δ_k f⁽ᵐ⁾(a_k)/p for m = 0, 1, 2.
+    begins with p, 1/p, and r_m = Σ δ_k f⁽ᵐ⁾(a_k)/p for m = 0, 1, 2.
     """
     own, end = kind[start], start + 1
     while end < min(len(eta), start + RUN) and kind[end] == own:
@@ -125,7 +125,7 @@ def _run(
     return end
 
 
-@kernel
+@in_place
 def _derivatives(
     link: int,
     weights: Floats,
@@ -152,7 +152,7 @@ def _derivatives(
             slope[i] = c[i] * (r2[i] + r0[i] * (2 * r0[i] * r0[i] - 3 * r1[i])) * h[i] * h[i] * h[i]
 
 
-@kernel
+@in_place
 def _pull(
     link: int,
     weights: Floats,
@@ -172,14 +172,14 @@ def _pull(
     by_mix: Floats,
     by_row: bool,
 ) -> None:
-    back, part = np.empty((3, RUN)), np.empty(RUN)
+    # b, b0 and b1 are the derivatives by Σδ F, Σδ f and Σδ f′.
+    b, b0, b1, part = sums[5], sums[6], sums[7], sums[8]
     end = np.intp(0)
     while (start := end) < len(eta):
         end = _run(link, kind, window, mix, cuts, precision, eta, start, a, at_cut, sums)
         count, own, c, h = end - start, kind[start], weights[start:end], precision[start:end]
         p, by_eta, by_scale = out[0, start:], out[1, start:], by_log_scale[start:]
         on_log, on_g, on_w = seeds[0, start:], seeds[1, start:], seeds[2, start:]
-        b, b0, b1 = back[0], back[1], back[2]  # the derivatives by Σδ F, Σδ f and Σδ f′
         for i in range(count):
             r0, r1, inverse = sums[2, i], sums[3, i], c[i] * sums[1, i]
             b0[i] = (2 * on_w[i] * h[i] * r0 - on_g[i]) * h[i] * inverse
@@ -211,7 +211,7 @@ def _pull(
             _add(by_mix, mixed, window[own, 1], 1.0, b[:count], by_row)
 
 
-@kernel
+@subroutine
 def _add(target: Floats, line: int, column: int, sign: float, part: Floats, by_row: bool) -> None:
     """Add to one column: row by row from `line` on, or all to that line."""
     if by_row:

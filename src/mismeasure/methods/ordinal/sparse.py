@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.errors import check_limit
-from mismeasure.inference.compiled import inlined, kernel
+from mismeasure.inference.compiled import in_place, inlined
 from mismeasure.methods.ordinal.sample import Grouping
 
 MAX_CROSSED_EFFECTS = 5_000
@@ -66,17 +66,24 @@ class Pattern:
         self.starts = np.searchsorted(columns, np.arange(self.sparse + 1))
         self.diagonal = np.r_[self.starts[:-1], filled + np.arange(self.dense) * (self.dense + 1)]
 
-    def spread(self, m: Floats, u: Floats) -> Floats:
-        """Mu, where `m` holds the entries of M: (effects, rows)."""
-        return _gather(u, self.index, m)
+    def spread(self, m: Floats, u: Floats, base: Floats | None = None) -> Floats:
+        """base + Mu, where `m` holds the entries of M: (effects, rows)."""
+        total = np.zeros(m.shape[1]) if base is None else base.copy()
+        _gather(u, self.index, m, total)
+        return total
 
     def collect(self, m: Floats, by_row: Floats) -> Floats:
         """M′ by_row."""
-        return _scatter(np.zeros(self.size), self.index, m, by_row)
+        total = np.zeros(self.size)
+        _scatter(total, self.index, m, by_row)
+        return total
 
     def times_rows(self, entries: Floats, m: Floats) -> Floats:
         """G m_i for each row i, at that row's own effects, from the entries of a symmetric G."""
-        return np.array([_gather(entries, slots, m) for slots in self.slots])
+        products = np.zeros(m.shape)
+        for slots, product in zip(self.slots, products, strict=True):
+            _gather(entries, slots, m, product)
+        return products
 
     def curvature(self, m: Floats, w: Floats) -> Floats:
         """The entries of H."""
@@ -138,21 +145,18 @@ def _elimination_order(groupings: Sequence[Grouping]) -> tuple[list[int], list[i
     return nested, crossed
 
 
-@kernel
-def _gather(source: Floats, positions: Positions, m: Floats) -> Floats:
-    out = np.zeros(m.shape[1])
+@in_place
+def _gather(source: Floats, positions: Positions, m: Floats, out: Floats) -> None:
     for j in range(len(m)):
         for i in range(len(out)):
             out[i] += source[positions[j, i]] * m[j, i]
-    return out
 
 
-@kernel
-def _scatter(target: Floats, positions: Positions, m: Floats, by_row: Floats) -> Floats:
+@in_place
+def _scatter(target: Floats, positions: Positions, m: Floats, by_row: Floats) -> None:
     for j in range(len(m)):
         for i in range(len(by_row)):
             target[positions[j, i]] += m[j, i] * by_row[i]
-    return target
 
 
 @inlined
@@ -168,7 +172,7 @@ def _slot(starts: Ints, below: Ints, dense: int, column: int, row: int) -> int:
     return int(low)
 
 
-@kernel
+@in_place
 def _eliminate(entries: Floats, starts: Ints, below: Ints, dense: int) -> bool:
     for j in range(len(starts) - 1):
         pivot = entries[starts[j]]
@@ -182,7 +186,7 @@ def _eliminate(entries: Floats, starts: Ints, below: Ints, dense: int) -> bool:
     return True
 
 
-@kernel
+@in_place
 def _substitute(factor: Floats, starts: Ints, below: Ints, x: Floats, backwards: bool) -> None:
     if backwards:
         for j in range(len(starts) - 2, -1, -1):
@@ -195,7 +199,7 @@ def _substitute(factor: Floats, starts: Ints, below: Ints, x: Floats, backwards:
                 x[below[a]] -= factor[a] * x[j]
 
 
-@kernel
+@in_place
 def _invert(factor: Floats, starts: Ints, below: Ints, dense: int, inverse: Floats) -> None:
     """Takahashi's recurrence, from the last sparse column to the first."""
     for j in range(len(starts) - 2, -1, -1):

@@ -63,7 +63,11 @@ def _blocks(fit: "OrdinalFit") -> Iterator[Block]:
     untested = tidy.drop(columns=["statistic", "pvalue"])
     if names := fit.named(Role.LOCATION, Role.TREND):
         note = "A positive effect means higher categories. lower and upper bound a 95% interval."
-        yield Table("Effects", tidy.loc[names], note)
+        effects, degrees = tidy.loc[names], pd.Series(fit.degrees, model.names).reindex(names)
+        if np.isfinite(degrees).any():
+            effects.insert(3, "df", degrees.replace(np.inf, np.nan))
+            note += " Where only the clusters inform an effect, Student's t is used, on df."
+        yield Table("Effects", effects, note, {"df": "{:,.0f}".format})
     if names := fit.named(Role.NOMINAL):
         note = "These add to the thresholds, so a positive one means lower categories."
         yield Table("Nominal effects", tidy.loc[names], note)
