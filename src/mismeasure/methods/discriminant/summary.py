@@ -101,7 +101,7 @@ def _functions(fit: "Discriminant") -> Iterator[Block]:
 
 
 def _test(test: HypothesisTest) -> str:
-    df = " and ".join(f"{part:,.6g}" for part in np.atleast_1d(test.df))
+    df = " and ".join(f"{part:,.1f}".removesuffix(".0") for part in np.atleast_1d(test.df))
     return f"F {number(test.statistic)} on {df} df, p-value {pvalue(test.pvalue)}"
 
 
