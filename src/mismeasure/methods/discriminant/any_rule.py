@@ -108,8 +108,8 @@ def _linear(rule: Any) -> _Linear:
     if not (isinstance(rule, tuple | list) and len(rule) == 2):
         raise InputError(
             "rule must be a fit of mm.discriminant, a fitted linear scikit-learn classifier with "
-            f"coef_, or a pair (coefficients, constant), not {type(rule).__name__}. For a pipeline, "
-            "pass its last step and the transformed data."
+            f"coef_, or a pair (coefficients, constant), not {type(rule).__name__}. For a "
+            "pipeline, pass its last step and the transformed data."
         )
     given, names = rule[0], None
     if isinstance(given, Mapping | pd.Series):
