@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import mismeasure as mm
-from mismeasure.cli.misclassified import GROUP, numbers, parse_rate
+from mismeasure.cli.misclassified import GROUP, _rate, numbers
 from mismeasure.cli.options import DataFile, Reading, RowOutput, split
 from mismeasure.data.errors import InputError, listing
 
@@ -64,7 +64,7 @@ class Errors:
     def about(self, column: str) -> "Misclassified | None":
         if self == Errors():
             return None
-        rates = {"down": parse_rate("--down", self.down), "up": parse_rate("--up", self.up)}
+        rates = {"down": _rate("--down", self.down), "up": _rate("--up", self.up)}
         return mm.Misclassified(column, **vars(self) | rates)
 
 
@@ -94,6 +94,26 @@ class Showing:
         return fit.alternatives()
 
 
+@Parameter(name="*", group="Output")
+@dataclass(frozen=True, kw_only=True)
+class Tables(RowOutput):
+    marginal_effects: Path | None = None
+    """Write the average marginal effects to this file."""
+    random_effects: Path | None = None
+    """Write each cluster's effects, with their standard errors, to this file."""
+
+    def _files(self) -> list[Path | None]:
+        return [*super()._files(), self.marginal_effects, self.random_effects]
+
+    def write_tables(self, fit: Any) -> None:
+        from mismeasure.data.tables import write_table
+
+        if self.random_effects:
+            write_table(fit.random_effects(), self.random_effects)
+        if self.marginal_effects:
+            write_table(fit.marginal_effects().reset_index(), self.marginal_effects)
+
+
 def ordinal(
     file: DataFile,
     formula: str,
@@ -106,6 +126,7 @@ def ordinal(
     ties: Literal["up", "down"] = "up",
     weights: str | None = None,
     stereotype: Flag = False,
+    profile: Flag = False,
     select: Literal["forward", "backward", "both"] | None = None,
     test: Literal["wald", "lr"] = "wald",
     enter: float = 0.05,
@@ -114,7 +135,7 @@ def ordinal(
     errors: Errors = Errors(),
     showing: Showing = Showing(),
     reading: Reading = Reading(),
-    output: RowOutput = RowOutput(),
+    output: Tables = Tables(),
 ) -> None:
     """Regression for grades and ratings, in clusters or not, recorded rightly or not.
 
@@ -134,6 +155,8 @@ def ordinal(
         A column that counts how often each row occurs.
     stereotype
         Fit the ordered stereotype model.
+    profile
+        Give profile-likelihood intervals for every parameter.
     select
         Choose among the formula's terms step by step.
     test
@@ -148,7 +171,8 @@ def ordinal(
     output.check(file, errors.matrix, errors.counts)
     if len(asked := showing.asked()) > 1:
         raise InputError(f"Give one of {listing(asked)} at a time.")
-    if stereotype and (asked or modelling != Modelling() or errors != Errors()):
+    cumulative = asked or profile or output.marginal_effects or output.random_effects
+    if stereotype and (cumulative or modelling != Modelling() or errors != Errors()):
         raise InputError(
             "--stereotype goes with no other option of the model, its errors or tests."
         )
@@ -166,12 +190,16 @@ def ordinal(
     if select:
         shown = mm.stepwise(fit, select, test, enter)
         fit = shown.fit
+    if profile:
+        fit = fit.with_profile_intervals()
+        shown = replace(shown, model=fit) if select else fit
     if asked:
         shown = showing.of(fit)
         shown = replace(shown, findings=(*fit.findings, *shown.findings))
     output.write_rows(
         lambda: fit.predict() if stereotype else fit.predict(effects=effects), dataset
     )
+    output.write_tables(fit)
     output.emit(shown, saved=fit)
 
 

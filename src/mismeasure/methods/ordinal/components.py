@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 
 from mismeasure.data.arrays import Floats
 from mismeasure.inference.covariance import central_differences
-from mismeasure.inference.intervals import wald_interval
+from mismeasure.inference.intervals import propagated_interval, wald_interval
 from mismeasure.methods.ordinal.coordinates import effect_covariance, term_spans
 from mismeasure.methods.ordinal.model import Model
 
@@ -20,38 +20,42 @@ LINK_VARIANCE = {
 
 
 def variance_components(
-    model: Model, values: Floats, covariance: Floats, level: float
+    model: Model, values: Floats, covariance: Floats, limits: Floats, level: float
 ) -> pd.DataFrame:
     """For each grouping, on the latent scale. A random slope counts at its mean over the rows."""
     terms = {term.name: term for term in model.random}
     encloses = np.array([[name in term.within for name in terms] for term in terms.values()], float)
     residual = LINK_VARIANCE.get(model.link, np.nan)
 
-    def variances(values: Floats) -> Floats:
-        matrix = effect_covariance(model.spreads(values), model.widths)
-        totals = dict.fromkeys(terms, 0.0)
+    def variances(spreads: Floats) -> Floats:
+        matrix, totals = effect_covariance(spreads, model.widths), dict.fromkeys(terms, 0.0)
         for term, (effects, _) in zip(model.random, term_spans(model.widths), strict=True):
             totals[term.name] += float(np.sum(matrix[effects, effects] * term.moments))
         return np.array(list(totals.values()))
 
-    def correlations(values: Floats) -> Floats:
-        variance = variances(values)
+    def correlations(spreads: Floats) -> Floats:
+        variance = variances(spreads)
         return np.asarray(encloses @ variance / (variance.sum() + residual))
 
-    variance, icc = variances(values), correlations(values)
-    clusters = np.array([len(term.labels) for term in terms.values()])
-    jacobian = central_differences(correlations, values, 1e-6 * np.abs(values) + 1e-12)
-    error = np.sqrt(np.abs((jacobian @ np.nan_to_num(covariance) * jacobian).sum(axis=1)))
-    inside = np.where(error > 0, icc, np.nan)
-    limits = wald_interval(logit(inside), error / (inside * (1 - inside)), level, clusters - 1.0)
+    own = model.is_spread
+    spreads, clusters = values[own], np.array([len(term.labels) for term in terms.values()])
+    variance, icc = variances(spreads), correlations(spreads)
+    if max(model.widths) == 1 and np.isfinite(limits[:, own]).all():
+        lower, upper = propagated_interval(correlations, spreads, *limits[:, own])
+    else:  # the estimates of one term are far from independent
+        jacobian = central_differences(correlations, spreads, 1e-6 * np.abs(spreads) + 1e-12)
+        error = (
+            np.abs(np.diag(jacobian @ np.nan_to_num(covariance[own][:, own]) @ jacobian.T)) ** 0.5
+        )
+        inside = np.where(error > 0, icc, np.nan)
+        error /= inside * (1 - inside)
+        lower, upper = expit(wald_interval(logit(inside), error, level))
     table = {
         "clusters": clusters,
         "variance": variance,
         "share": variance / (variance.sum() + residual),
-        "icc": icc,
-        "lower": expit(limits[0]),
-        "upper": expit(limits[1]),
     }
+    table |= {"icc": icc, "lower": lower.clip(0), "upper": upper.clip(max=1)}
     return pd.DataFrame(table, pd.Index(list(terms), name="group"))
 
 

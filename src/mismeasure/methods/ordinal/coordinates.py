@@ -48,20 +48,16 @@ class Coordinates:
         self.linear[theta, kappa] = np.outer(columns.trend_scores, t_mean @ to_kappa)
         self.fixed = slice(zeta.stop)
         self.random = slice(zeta.stop, zeta.stop + sum(w * (w + 1) // 2 for w in self.widths))
-        self._inverse = np.linalg.inv(self.linear)
+        self.inverse = np.linalg.inv(self.linear)
 
     def outer(self, theta: Floats) -> Floats:
-        return self._mapped(theta, self.linear, self._spreads)
+        return self.mapped(theta, self.linear, self._spreads)
 
     def inner(self, values: Floats) -> Floats:
-        """Raises LinAlgError for correlations that no matrix has."""
-        return self._mapped(values, self._inverse, self._factors)
+        return self.mapped(values, self.inverse, self.factors)
 
     def outer_jacobian(self, theta: Floats) -> Floats:
-        return self._jacobian(theta, self.linear, self._spreads)
-
-    def inner_jacobian(self, values: Floats) -> Floats:
-        return self._jacobian(values, self._inverse, self._factors)
+        return self.jacobian(theta, self.linear, self._spreads)
 
     def degenerate(self, values: Floats) -> Bools:
         """Standard deviations of 0, their correlations, and correlations of a singular matrix."""
@@ -69,18 +65,18 @@ class Coordinates:
         spreads, marks = values[self.random], degenerate[self.random]
         for width, (_, span) in zip(self.widths, term_spans(self.widths), strict=True):
             deviations, correlations = np.split(spreads[span], [width])
-            matrix = effect_covariance(np.r_[np.ones(width), correlations], [width])
+            matrix = correlation_matrix(correlations, width)
             marks[span] = not deviations.all() or np.linalg.eigvalsh(matrix)[0] < 1e-10
             marks[span][:width] = deviations == 0
         return degenerate
 
-    def _mapped(self, point: Floats, linear: Floats, random: Callable[[Floats], Floats]) -> Floats:
+    def mapped(self, point: Floats, linear: Floats, random: Callable[[Floats], Floats]) -> Floats:
+        """A point with its fixed part and its random part each changed by a map."""
         rates = point[self.random.stop :]
         return np.concatenate([linear @ point[self.fixed], random(point[self.random]), rates])
 
-    def _jacobian(
-        self, point: Floats, linear: Floats, random: Callable[[Floats], Floats]
-    ) -> Floats:
+    def jacobian(self, point: Floats, linear: Floats, random: Callable[[Floats], Floats]) -> Floats:
+        """Of `mapped`."""
         jacobian = np.eye(len(point))
         jacobian[self.fixed, self.fixed] = linear
         if len(part := point[self.random]):
@@ -100,7 +96,8 @@ class Coordinates:
             values[span] = np.concatenate([deviations, correlations.clip(-1, 1)])
         return values
 
-    def _factors(self, spreads: Floats) -> Floats:
+    def factors(self, spreads: Floats) -> Floats:
+        """From standard deviations and correlations to Cholesky factors."""
         factors = np.empty(len(spreads))
         for to_effects, (_, span) in zip(self.to_effects, term_spans(self.widths), strict=True):
             back, width = np.linalg.inv(to_effects), len(to_effects)
@@ -123,11 +120,16 @@ def effect_covariance(spreads: Floats, widths: Sequence[int]) -> Floats:
     """The covariance matrix of one row's effects, from standard deviations and correlations."""
     covariance = np.zeros((sum(widths),) * 2)
     for width, (effects, span) in zip(widths, term_spans(widths), strict=True):
-        deviations, lower = spreads[span][:width], np.zeros((width, width))
-        lower[np.tri(width, k=-1, dtype=bool)] = spreads[span][width:]
-        correlations = lower + lower.T + np.eye(width)
+        deviations = spreads[span][:width]
+        correlations = correlation_matrix(spreads[span][width:], width)
         covariance[effects, effects] = correlations * np.outer(deviations, deviations)
     return covariance
+
+
+def correlation_matrix(correlations: Floats, width: int) -> Floats:
+    lower = np.zeros((width, width))
+    lower[np.tri(width, k=-1, dtype=bool)] = correlations
+    return lower + lower.T + np.eye(width)
 
 
 def whitened(matrix: Floats, shares: Floats, centre: bool = True) -> tuple[Floats, Floats, Floats]:

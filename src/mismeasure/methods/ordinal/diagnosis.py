@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, compress
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from mismeasure.data.errors import counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.identifiability import not_identified, weak_identification
-from mismeasure.methods.ordinal.coordinates import term_spans
 from mismeasure.methods.ordinal.estimation import Problem, estimate
 from mismeasure.methods.ordinal.knowledge import MAX_FREE_CATEGORIES, free_recording
 from mismeasure.methods.ordinal.model import Role
+from mismeasure.methods.ordinal.recording import Recording
 from mismeasure.methods.ordinal.sample import Sample
 from mismeasure.methods.ordinal.solution import Solution
 
@@ -23,9 +24,11 @@ _MORE_EVIDENCE = "Give checked rows or validation counts, or fix the rates and u
 
 
 def diagnose(solution: Solution) -> tuple[Finding, ...]:
-    checks = _dropped, _flatness, _crossing, _boundaries, _clusters, _error_rates
-    found = (finding for check in checks for finding in check(solution))
-    return (*solution.findings, *solution.estimate.convergence.findings(), *found)
+    checks = _dropped, _flatness, _crossing, _boundaries, _clusters, _error_rates, _known_errors
+    found: dict[str, Finding] = {}
+    for finding in chain.from_iterable(check(solution) for check in checks):
+        found.setdefault(finding.code, finding)
+    return (*solution.findings, *solution.estimate.convergence.findings(), *found.values())
 
 
 def aliased(solution: Solution) -> list[str]:
@@ -38,8 +41,8 @@ def aliasing(names: Sequence[str]) -> Iterator[Finding]:
     if names:
         yield Finding(
             "aliased",
-            f"{listing(map(quoted, names))} can be computed from the other terms and has no "
-            "estimate; the rest of the fit is as if it were left out.",
+            f"The other terms determine {listing(map(quoted, names))}, so there is no estimate. The "
+            "rest of the fit is valid, and as it would be without.",
         )
 
 
@@ -53,7 +56,7 @@ def separation(names: Sequence[str]) -> Finding:
 
 
 def _named(solution: Solution, chosen: Bools) -> list[str]:
-    return [name for name, is_in in zip(solution.model.names, chosen, strict=True) if is_in]
+    return list(compress(solution.model.names, chosen))
 
 
 def _dropped(solution: Solution) -> Iterator[Finding]:
@@ -88,9 +91,8 @@ def _flatness(solution: Solution) -> Iterator[Finding]:
 def _contradiction(symptom: str) -> Finding:
     return Finding(
         "errors_contradict_data",
-        f"The error rates contradict the data: {symptom}. Errors alone would put more rows in some "
-        "category than are recorded there. Check that the matrix has true categories as rows and "
-        "does not overstate the errors; with few rows, merge rare categories.",
+        f"The error rates contradict the data: {symptom}. Check that the matrix has true categories "
+        "as rows and does not overstate the errors; with few rows, merge rare categories.",
     )
 
 
@@ -117,16 +119,16 @@ def _boundaries(solution: Solution) -> Iterator[Finding]:
     if names := _named(solution, fitted.on_bound & (roles == Role.DEVIATION)):
         yield Finding(
             "zero_variance",
-            f"{listing(names)} is 0: the clusters differ no more than chance would make them. The "
-            "fit is valid and equals one without that effect; the interval is a profile interval.",
+            f"The estimate of {listing(names)} is 0: the clusters differ no more than chance would "
+            "make them. The fit is valid, and equals one without that effect.",
         )
     if names := _named(
         solution, fitted.on_bound & (roles == Role.CORRELATION) & (fitted.values != 0)
     ):
         yield Finding(
             "singular_correlation",
-            f"{listing(names)} is at the edge of what is possible: one effect follows from the "
-            "others. The fit is valid, but the data support fewer random effects; try || for |.",
+            f"The estimate of {listing(names)} is at the edge of what is possible: one effect follows "
+            "from the others. The fit is valid, but the data support fewer effects; try || for |.",
         )
 
 
@@ -166,15 +168,31 @@ def _error_rates(solution: Solution) -> Iterator[Finding]:
             f"{solution.model.link} curve, and another link gives other rates. {_MORE_EVIDENCE}",
         )
         yield from weak_identification(_rate_error(sample, fitted.values), _MORE_EVIDENCE)
-    is_checked = (sample.truth >= 0).any() and sample.categories <= MAX_FREE_CATEGORIES
-    if is_checked and not recording.names:
-        test = _test_of_matrix(solution)
-        if test.pvalue < 0.001:
-            yield Finding(
-                "errors_contradict_data",
-                f"The checked rows contradict the given error rates ({test.statistic:.1f} on "
-                f"{test.df} df). Check which way round the matrix is, or leave the rates out.",
+
+
+def _known_errors(solution: Solution) -> Iterator[Finding]:
+    """Each check has a chance below 1 in 1,000 of objecting to the true matrix."""
+    sample, fitted, recording = solution.sample, solution.estimate, solution.model.recording
+    if recording.names or recording.is_exact:
+        return
+    if (recording.known.diagonal() < recording.known.max(axis=1)).any():
+        yield Finding(
+            "unusual_errors",
+            "By the given rates, some true category is more often recorded as another than as "
+            "itself. Check them, and that the categories run from lowest to highest.",
+        )
+    if (sample.truth < 0).all():
+        plain = replace(sample, recording=Recording.fixed(np.eye(sample.categories)))
+        gain = estimate(plain, fitted.nodes, fitted.values, errors=False).loglik - fitted.loglik
+        if gain > np.log(1_000):
+            yield _contradiction(
+                f"a model with no errors fits better, by {gain:.1f} in log-likelihood"
             )
+    elif (
+        sample.categories <= MAX_FREE_CATEGORIES
+        and (test := _test_of_matrix(solution)).pvalue < 0.001
+    ):
+        yield _contradiction(f"the checked rows show others ({test.statistic:.1f} on {test.df} df)")
 
 
 def _rate_error(sample: Sample, values: Floats) -> float:
@@ -194,27 +212,3 @@ def _test_of_matrix(solution: Solution) -> HypothesisTest:
     loglik = estimate(replace(sample, recording=free), fitted.nodes, errors=False).loglik
     null = "the matrix is right"
     return HypothesisTest.likelihood_ratio("Matrix", null, loglik, fitted.loglik, len(free.names))
-
-
-def degrees_of_freedom(solution: Solution) -> Floats:
-    """For each parameter's t interval: the clusters that inform it, less what else they must fit.
-
-    A column that a random effect can imitate within every cluster is informed by clusters alone.
-    """
-    sample, roles = solution.sample, solution.model.roles
-    degrees = np.full(len(roles), np.inf)
-    if sample.clusters is not None:
-        return np.full(len(roles), float(sample.clusters.max()))
-    columns = [np.ones(len(sample.weights)), *sample.columns.location.T]
-    own = np.full(len(columns), np.inf)
-    spreads = np.flatnonzero((roles == Role.DEVIATION) | (roles == Role.CORRELATION))
-    spans = term_spans(solution.model.widths)
-    for grouping, (effects, parameters) in zip(sample.groupings, spans, strict=True):
-        for z in sample.columns.random[effects]:
-            sizes = np.bincount(grouping.codes, z * z).clip(1e-300)
-            explained = (np.bincount(grouping.codes, x * z) ** 2 @ (1 / sizes) for x in columns)
-            between = np.fromiter(explained, float) > [(1 - 1e-11) * x @ x for x in columns]
-            own[between] = own[between].clip(max=max(grouping.count - between.sum(), 1))
-        degrees[spreads[parameters]] = grouping.count - 1
-    degrees[roles == Role.THRESHOLD], degrees[roles == Role.LOCATION] = own[0], own[1:]
-    return degrees

@@ -10,7 +10,7 @@ import numpy as np
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import InputError
 from mismeasure.inference.covariance import central_differences, score_spread, transformed
-from mismeasure.inference.identifiability import Flat, generalised_inverse
+from mismeasure.inference.identifiability import NO_FINITE_MAXIMUM, Flat, generalised_inverse
 from mismeasure.inference.links import link_quantile
 from mismeasure.inference.optimise import (
     Convergence,
@@ -70,7 +70,8 @@ class Problem:
     def start(self, values: Floats | None) -> Floats:
         """No standard deviation starts near 0, which is always a stationary point."""
         sample = self.likelihood.sample
-        if values is not None:
+        # From separation or from cuts that meet, another model could not get away.
+        if values is not None and _is_ordinary(sample, self.coordinates.inner(values)):
             theta = self.coordinates.inner(values)
             theta[self._diagonal] = theta[self._diagonal].clip(0.1)
             return theta
@@ -159,11 +160,12 @@ class Problem:
 
     def information(self, theta: Floats, free: Bools, central: bool = False) -> Floats:
         """Minus the Hessian, by differences of the exact gradient."""
+        held = self.likelihood.sample.columns.meeting(theta)
 
         def gradient(part: Floats) -> Floats:
             moved = theta.copy()
             moved[free] = part
-            point = self.likelihood(moved)
+            point = self.likelihood(moved, held)
             return np.full(len(part), np.nan) if point is None else point.gradient[free]
 
         if central:
@@ -202,9 +204,11 @@ class Problem:
         return covariance, flat, is_structural
 
     def _flat_everywhere(self, optimum: Optimum) -> Flat:
-        """Beyond aliased columns, only scale effects and misclassification can cause this."""
+        """Beyond aliased columns, this takes scale effects, or errors that are not pinned down."""
         likelihood, sample = self.likelihood, self.likelihood.sample
-        if sample.recording.is_exact and not sample.columns.scale.size:
+        matrix = sample.recording.matrix(optimum.theta[likelihood.rates])
+        is_invertible = np.linalg.svd(matrix, compute_uv=False)[-1] > 1e-6
+        if is_invertible and not (sample.recording.is_unvalidated or sample.columns.scale.size):
             return Flat(np.empty((len(optimum.theta), 0)))
         theta = self.start(None)
         effects = slice(sample.categories - 1, likelihood.random.start)
@@ -250,13 +254,21 @@ def estimate(
     jacobian = coordinates.outer_jacobian(optimum.theta)
     covariance = transformed(inner, jacobian)
     covariance[on_bound] = covariance[:, on_bound] = np.nan
+    status = NO_FINITE_MAXIMUM if flat.count and not is_structural else result.convergence.status
     return replace(
         result,
+        convergence=replace(result.convergence, status=status),
         covariance=covariance,
         undetermined=flat.undetermined(jacobian) & (is_structural | ~on_bound),
         flat=flat.count,
         is_structural=is_structural,
     )
+
+
+def _is_ordinary(sample: Sample, theta: Floats) -> bool:
+    cuts, eta, _ = sample.columns.predictors(theta)
+    reach = np.abs(eta - sample.columns.offset).max() + np.ptp(cuts)
+    return bool(reach < 20 and (np.diff(cuts) > 0).all())
 
 
 def _joined(first: Convergence, second: Convergence) -> Convergence:

@@ -228,7 +228,7 @@ def _added_groups(
         note = "the groups add nothing that the model does not hold"
         return HypothesisTest(wald, NULL, note=note), HypothesisTest(ratio, NULL, note=note)
     end = old.spans[1].stop
-    start = None if fitted.flat else np.insert(fitted.values, end, np.zeros(df))
+    start = np.insert(fitted.values, end, np.zeros(df))
     wider = solution.refitted(replace(old, location=np.hstack([old.location, added])), start, True)
     new = slice(end, end + df)
     estimates, covariance = wider.values[new], wider.covariance[new, new]

@@ -11,7 +11,6 @@ from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import label_of
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_limit, listing, quoted
-from mismeasure.data.findings import Finding
 from mismeasure.data.misclassified import Misclassified, Rate, share
 from mismeasure.data.names import fold
 from mismeasure.methods.ordinal.recording import Recording
@@ -24,13 +23,13 @@ _TRUE, _RECORDED = ("true", "truth"), ("recorded", "observed")
 
 def read_knowledge(
     request: Request, recorded: Ints, levels: tuple[str, ...]
-) -> tuple[Recording, Ints, list[Finding]]:
+) -> tuple[Recording, Ints]:
     """The recording, and the true category of each checked row (else −1)."""
     error, size, truth = request.error, len(levels), np.full(len(recorded), -1)
     if error is None:
-        return Recording.fixed(np.eye(size)), truth, []
+        return Recording.fixed(np.eye(size)), truth
     _check_options(error, request.response, size)
-    checked, studied, findings = np.zeros((size, size)), np.zeros((size, size)), list[Finding]()
+    checked, studied = np.zeros((2, size, size))
     if error.truth:
         truth = request.used.ordered(error.truth, levels).codes
         if not (known := truth >= 0).any():
@@ -40,15 +39,14 @@ def read_knowledge(
     if error.counts is not None:
         studied = _counts(error, levels)
     if error.matrix is not None:
-        matrix, findings = _probabilities(error, levels)
-        recording = Recording.fixed(matrix)
+        recording = Recording.fixed(_probabilities(error, levels))
     elif (error.truth or error.counts is not None) and not _is_adjacent(error):
         recording = free_recording(levels)
     else:
         recording = _adjacent_recording(error, size)
     possible = (recording.known > 0) | recording.basis.any(axis=2)
     _check_possible(request, possible, recorded, truth, studied, levels)
-    return recording.validated(studied, checked), truth, findings
+    return recording.validated(studied, checked), truth
 
 
 def free_recording(levels: tuple[str, ...]) -> Recording:
@@ -142,7 +140,7 @@ def _check_possible(
         )
 
 
-def _probabilities(error: Misclassified, levels: tuple[str, ...]) -> tuple[Floats, list[Finding]]:
+def _probabilities(error: Misclassified, levels: tuple[str, ...]) -> Floats:
     matrix, is_labelled = _table("matrix", error.matrix, error, levels)
     rows_add_up, columns_add_up = (np.abs(matrix.sum(axis=at) - 1) < ROUNDING for at in (1, 0))
     if not rows_add_up.all():
@@ -163,14 +161,7 @@ def _probabilities(error: Misclassified, levels: tuple[str, ...]) -> tuple[Float
         and not np.allclose(matrix, matrix.T, atol=ROUNDING)
     ):
         raise InputError(f"The rows and the columns of matrix both add up to 1. {_naming(error)}")
-    findings = []
-    if (matrix.diagonal() < matrix.max(axis=1)).any():
-        message = (
-            "By the matrix, some true category is more often recorded as another than as itself. "
-            "Check that its rows and columns run from the lowest category to the highest."
-        )
-        findings.append(Finding("unusual_matrix", message))
-    return matrix / matrix.sum(axis=1, keepdims=True), findings
+    return np.asarray(matrix / matrix.sum(axis=1, keepdims=True))
 
 
 def _counts(error: Misclassified, levels: tuple[str, ...]) -> Floats:

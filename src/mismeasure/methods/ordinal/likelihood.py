@@ -6,7 +6,7 @@ The parameters are the fixed ones, the lower triangles of Λ, and the error rate
 import numpy as np
 from scipy.linalg import block_diag
 
-from mismeasure.data.arrays import Floats
+from mismeasure.data.arrays import Bools, Floats
 from mismeasure.inference.optimise import Point
 from mismeasure.methods.ordinal.integrals import Mode, Quadrature, find_mode, laplace
 from mismeasure.methods.ordinal.rows import Adjoint, Rows
@@ -62,8 +62,8 @@ class Likelihood:
         ), eta
 
     @np.errstate(all="ignore")
-    def __call__(self, theta: Floats) -> Point | None:
-        """`extra` is the mode, if there are random effects."""
+    def __call__(self, theta: Floats, held: Bools | None = None) -> Point | None:
+        """`extra` is the mode, if there is one. `held` fixes which cuts are penalised."""
         sample, rates = self.sample, theta[self.rates]
         if len(rates) and sample.recording.matrix(rates).min() < 0:
             return None
@@ -79,7 +79,7 @@ class Likelihood:
         else:
             p, by_eta = rows.pull(eta, self._log_only, adjoint)
             value, by_loadings, mode = float(sample.weights @ np.log(p)), np.empty(0), None
-        value -= self._penalise_crossing(rows, adjoint)
+        value -= self._penalise_crossing(rows, adjoint, held)
         gradient = [sample.columns.gradient(adjoint.cuts, by_eta, adjoint.log_scale), by_loadings]
         if len(rates):
             evidence, by_rates, _ = sample.recording.evidence(rates)
@@ -87,8 +87,9 @@ class Likelihood:
             gradient.append(by_rates + np.tensordot(adjoint.mix, self._mix_basis))
         return Point(value, np.concatenate(gradient), extra=mode)
 
-    def _penalise_crossing(self, rows: Rows, adjoint: Adjoint) -> float:
-        overlap = np.maximum(rows.cuts[:, :-1] - rows.cuts[:, 1:], 0)
+    def _penalise_crossing(self, rows: Rows, adjoint: Adjoint, held: Bools | None) -> float:
+        overlap = rows.cuts[:, :-1] - rows.cuts[:, 1:]
+        overlap *= overlap > 0 if held is None else held
         if not overlap.any():
             return 0.0
         weights = rows.weights[:, None] if len(overlap) > 1 else rows.weights.sum()

@@ -63,7 +63,7 @@ def _average(
     cuts, _, precision = columns.predictors(values)
     by_spread = central_differences(
         lambda spreads: effect_covariance(spreads, model.widths).ravel(),
-        np.r_[model.spreads(values), 0],
+        np.r_[values[model.is_spread], 0],
     )[:, :-1]
     cumulative = np.zeros((len(model.levels) + 1, 1 + len(values)))
     cumulative[1:, 0] = [*shares @ below, 1]

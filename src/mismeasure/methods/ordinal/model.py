@@ -9,7 +9,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.design import Design, aliased_columns
 from mismeasure.data.formula import Formula, Term
@@ -137,9 +137,10 @@ class Model:
     def roles(self) -> Ints:
         return np.array([role for _, role in self._parameters()])
 
-    def spreads(self, values: Floats) -> Floats:
-        """The standard deviations and correlations among all the parameters."""
-        return values.compress((self.roles == Role.DEVIATION) | (self.roles == Role.CORRELATION))
+    @property
+    def is_spread(self) -> Bools:
+        """Which parameters are standard deviations or correlations."""
+        return np.isin(self.roles, (Role.DEVIATION, Role.CORRELATION))
 
     def columns(self, dataset: Dataset, unseen: Unseen = "raise") -> Columns:
         matrices = (part.matrix(dataset, unseen) for part in self.parts)

@@ -58,7 +58,7 @@ def curves(
     """F, 1 − F, f and f′ at each row's cuts, averaged; the cuts' arguments; and their variance."""
     cuts, eta, precision = columns.predictors(values)
     variance = np.zeros(len(eta))
-    covariance = effect_covariance(model.spreads(values), model.widths)
+    covariance = effect_covariance(values[model.is_spread], model.widths)
     for term, own, (effects, _) in zip(
         model.random, codes or (), term_spans(model.widths), strict=False
     ):

@@ -21,8 +21,8 @@ from mismeasure.inference.identifiability import without
 from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
 from mismeasure.methods.ordinal import checks, comparison, components, goodness, plots, summary
 from mismeasure.methods.ordinal.covariates import Covariates
-from mismeasure.methods.ordinal.diagnosis import aliased, degrees_of_freedom, diagnose
-from mismeasure.methods.ordinal.intervals import approximate_limits
+from mismeasure.methods.ordinal.diagnosis import aliased, diagnose
+from mismeasure.methods.ordinal.intervals import approximate_limits, degrees_of_freedom
 from mismeasure.methods.ordinal.margins import marginal_effects
 from mismeasure.methods.ordinal.model import Model, Role
 from mismeasure.methods.ordinal.prediction import predict, prediction_frame, rows_to_predict
@@ -35,6 +35,7 @@ from mismeasure.methods.ordinal.stereotypes import StereotypeFit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+NEAR_ZERO = 0.4  # a standard deviation whose error is this share of it
 METHODS = ("auto", "wald", "profile")
 
 
@@ -69,7 +70,9 @@ class OrdinalFit(PresentedFit):
         at = pd.Index(model.names).get_indexer(pd.Index(names))
         hidden = (at < 0) | fitted.undetermined[at]
         estimates, covariance = without(hidden, fitted.values[at], fitted.covariance[at][:, at])
-        profiled = fitted.on_bound & (model.roles != Role.RATE)
+        is_near_zero = fitted.covariance.diagonal() > (NEAR_ZERO * fitted.values) ** 2
+        profiled = (fitted.on_bound | is_near_zero) & (model.roles == Role.DEVIATION)
+        profiled |= fitted.on_bound & (model.roles == Role.CORRELATION)
         if model.recording.is_unvalidated:
             profiled |= model.roles != Role.THRESHOLD
         return cls(
@@ -86,7 +89,7 @@ class OrdinalFit(PresentedFit):
             model=model,
             values=fitted.values,
             value_covariance=fitted.covariance,
-            degrees=degrees_of_freedom(solution),
+            degrees=degrees_of_freedom(model, solution.sample),
             profiled=profiled & ~fitted.undetermined & (request.cluster is None),
             nodes=fitted.nodes,
             cluster=request.cluster,
@@ -127,12 +130,15 @@ class OrdinalFit(PresentedFit):
         """By "wald" or "profile". "auto" profiles only where standard errors would mislead."""
         check_choice("method", method, METHODS)
         check_fraction("level", level)
-        if method == "profile" and not self.has_likelihood:
-            raise InputError("Profile intervals would ignore the clusters; use Wald intervals.")
         if (level, method) not in self._limits:
             self._limits[level, method] = self._compute_limits(level, method)
         table = pd.DataFrame(self._limits[level, method].T, self.model.names, ["lower", "upper"])
         return table.drop(list(self.undetermined), errors="ignore").reindex(list(self.names))
+
+    @recorded
+    def with_profile_intervals(self) -> Self:
+        """The same fit, with profile intervals throughout its tables, summary and report."""
+        return replace(self, profiled=self._can_be_profiled())
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         table = super().tidy(level)
@@ -156,7 +162,9 @@ class OrdinalFit(PresentedFit):
     def variance_components(self, level: float = 0.95) -> pd.DataFrame:
         """For each grouping: clusters, variance, share of the latent variance, icc and its limits."""
         self._need_random_effects()
-        return components.variance_components(self.model, self.values, self.value_covariance, level)
+        limits = self.conf_int(level).loc[self.model.names].to_numpy(np.float64).T
+        uncertainty = self.value_covariance, limits
+        return components.variance_components(self.model, self.values, *uncertainty, level)
 
     @property
     def icc(self) -> "pd.Series[float]":
@@ -293,6 +301,11 @@ class OrdinalFit(PresentedFit):
         if not self.model.random:
             raise InputError("This model has no random effects; add one, as in '+ (1 | school)'.")
 
+    def _can_be_profiled(self) -> Bools:
+        if not self.has_likelihood:
+            raise InputError("Profile intervals would ignore the clusters; use Wald intervals.")
+        return ~require_rows(self.solution).estimate.undetermined
+
     @cached_property
     def _limits(self) -> dict[tuple[float, str], Floats]:
         return {} if self.saved_limits is None else {(0.95, "auto"): self.saved_limits}
@@ -302,7 +315,7 @@ class OrdinalFit(PresentedFit):
         limits = approximate_limits(self.model, self.values, errors, self.degrees, level)
         wanted = self.profiled & (method == "auto")
         if method == "profile":
-            wanted = ~require_rows(self.solution).estimate.undetermined
+            wanted = self._can_be_profiled()
         if not wanted.any():
             return limits
         if (solution := self.solution) is None:

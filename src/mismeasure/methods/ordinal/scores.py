@@ -5,7 +5,7 @@ log(p_k/p_1) = α_k + φ_k x′β. The search runs over α, the steps d between 
 so a penalty can hold Σd at 1 without moving the maximum.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,12 @@ from scipy.linalg import block_diag
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.covariance import central_differences
-from mismeasure.inference.identifiability import Flat, generalised_inverse
+from mismeasure.inference.identifiability import (
+    NO_FINITE_MAXIMUM,
+    Flat,
+    Runaway,
+    generalised_inverse,
+)
 from mismeasure.inference.optimise import Convergence, Optimum, Point, maximise
 from mismeasure.methods.ordinal.coordinates import whitened
 
@@ -111,7 +116,10 @@ def fit_scores(x: Floats, categories: Ints, weights: Floats, size: int) -> Score
     covariance[is_fixed] = covariance[:, is_fixed] = np.nan
     undetermined = flat.undetermined(jacobian)
     undetermined[cuts : 2 * cuts - 1] |= not x.size
-    return Scored(values, covariance, undetermined, tied, best.point.value, best.convergence)
+    convergence = (
+        replace(best.convergence, status=NO_FINITE_MAXIMUM) if flat.count else best.convergence
+    )
+    return Scored(values, covariance, undetermined, tied, best.point.value, convergence)
 
 
 def _climb(likelihood: _Likelihood, steps: Floats) -> Optimum:
@@ -125,5 +133,9 @@ def _climb(likelihood: _Likelihood, steps: Floats) -> Optimum:
         return rough
     lower[is_step] = 0
     return maximise(
-        likelihood, rough.theta, lower=lower, max_step=lambda t: np.where(is_step, 0.5, 2 + abs(t))
+        likelihood,
+        rough.theta,
+        lower=lower,
+        watch=Runaway(),
+        max_step=lambda t: np.where(is_step, 0.5, 2 + abs(t)),
     )

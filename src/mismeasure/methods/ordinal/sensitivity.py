@@ -40,8 +40,7 @@ def sensitivity(
         if down + up >= 1:
             return NO_ANSWER
         assumed = replace(sample, recording=Recording.fixed(adjacent_matrix(size, down, up)))
-        is_sound = not solution.estimate.flat and (np.diff(start[: size - 1]) > 0).all()
-        fitted = estimate(assumed, solution.estimate.nodes, start if is_sound else None)
+        fitted = estimate(assumed, solution.estimate.nodes, start)
         if fitted.flat or sample.columns.meeting(fitted.values).any():
             return NO_ANSWER
         errors = np.sqrt(fitted.covariance.diagonal())

@@ -41,7 +41,7 @@ class Solution:
 def solve(request: Request) -> Solution:
     used, link = request.used, link_code(request.link)
     recorded, levels, findings = request.outcome()
-    recording, truth, notes = read_knowledge(request, recorded, levels)
+    recording, truth = read_knowledge(request, recorded, levels)
     trend_scores = request.scores_of_cuts(len(levels) - 1)
     (nominal, n), (trend, t), (scale, v) = (
         Part.identified(*Part.learn(formula, used))
@@ -81,7 +81,7 @@ def solve(request: Request) -> Solution:
     )
     parts = location, nominal, trend, scale
     model = Model(request.link, request.response, levels, *parts, trend_scores, random, recording)
-    return Solution(request, model, sample, fitted, (*used.findings, *findings, *notes))
+    return Solution(request, model, sample, fitted, (*used.findings, *findings))
 
 
 def _clusters(request: Request, *names: str) -> Groups:

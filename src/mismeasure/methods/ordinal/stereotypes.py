@@ -201,5 +201,5 @@ def _diagnose(
             "The covariates explain so little that the scores are hardly determined, and p-values "
             "are too small. Test the effects with mm.ordinal.",
         )
-    elif undetermined:
+    if undetermined:
         yield separation(undetermined)

@@ -1,6 +1,7 @@
 """A cumulative link model in words and tables."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -105,6 +106,11 @@ def _facts(fit: "OrdinalFit") -> dict[str, str]:
     if model.random:
         quadrature = f"adaptive quadrature, {fit.nodes} nodes"
         facts["Likelihood"] = "Laplace approximation" if fit.nodes == 1 else quadrature
+    if fit.profiled.any():
+        profiled = listing(compress(model.names, fit.profiled))
+        facts["Profile intervals"] = (
+            "for all parameters" if fit.profiled.all() else f"for {profiled}"
+        )
     if fit.cluster:
         facts["Standard errors"] = f"robust to {fit.degrees[0] + 1:,.0f} clusters of {fit.cluster}"
     if fit.nobs != fit.row_count.used:
