@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import mismeasure as mm
-from mismeasure.cli.misclassified import GROUP, _rate, numbers
+from mismeasure.cli.misclassified import GROUP, numbers, parse_rate
 from mismeasure.cli.options import DataFile, Reading, RowOutput, split
 from mismeasure.data.errors import InputError, listing
 
@@ -64,7 +64,7 @@ class Errors:
     def about(self, column: str) -> "Misclassified | None":
         if self == Errors():
             return None
-        rates = {"down": _rate("--down", self.down), "up": _rate("--up", self.up)}
+        rates = {"down": parse_rate("--down", self.down), "up": parse_rate("--up", self.up)}
         return mm.Misclassified(column, **vars(self) | rates)
 
 
