@@ -73,7 +73,11 @@ def regressor(random, n, family, chance, shift):
     if family == "linear":
         y = eta + (random.exponential(size=n) - 1 if shift else random.normal(size=n))
     else:
-        y = random.poisson(np.exp(eta)) if family == "poisson" else random.random(n) < expit(eta - 2)
+        y = (
+            random.poisson(np.exp(eta))
+            if family == "poisson"
+            else random.random(n) < expit(eta - 2)
+        )
     w = mislabel(random, truth, 0.1, 0.15, shift * (y - y.mean()) / y.std())
     return {"y": 1.0 * y, "w": w, "x": x, "t": checked(random, truth, chance(y))}
 
@@ -89,6 +93,14 @@ def regressor_likelihood(random):
     fit = mm.regress("y ~ w + x", data, error=mm.Misclassified("w", truth="t"), method="likelihood")
     test = Event(fit.differential_test().pvalue < 0.05)
     return intervals(fit, {"w": 1}, terms=["w"]) | {"test of constant rates": test}
+
+
+def overdispersed(random):
+    data = regressor(random, 1000, "poisson", lambda y: 0, 0)
+    data["y"] = random.poisson(data["y"])
+    counts = [(random.binomial(200, rate), 200) for rate in (0.1, 0.15)]
+    error = mm.Misclassified("w", false_positive=counts[0], false_negative=counts[1])
+    return intervals(mm.regress("y ~ w + x", data, "poisson", error=error), {"w": 1})
 
 
 def prevalence(random, share, n, studied, rates):
@@ -150,6 +162,7 @@ STUDIES = [
         partial(checked_regressor, n=1000, family="poisson", chance=lambda y: 0.15),
     ),
     Study("Regressor, linear, by likelihood, 300 of 1,000 rows checked", regressor_likelihood),
+    Study("Regressor, overdispersed counts, rates from 200 + 200 validated", overdispersed),
     Study(
         "Prevalence 30%, 1,000 rows",
         partial(prevalence, share=0.3, n=1000, studied=100, rates=(0.1, 0.15)),

@@ -23,6 +23,7 @@ KINDS = {
     "KernelFit": "misclassification.instrument.kernel",
     "LikelihoodRegression": "misclassification.by_likelihood",
     "Prevalence": "misclassification.shares",
+    "ScoreRegression": "misclassification.by_equation",
     "SecondReportFit": "misclassification.instrument.bounded",
     "StrataFit": "misclassification.instrument.strata",
 }

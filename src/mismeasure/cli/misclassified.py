@@ -37,10 +37,10 @@ class Knowledge:
 
         return Misclassified(
             column,
-            false_positive=_rate("--false-positive", self.false_positive),
-            false_negative=_rate("--false-negative", self.false_negative),
-            sensitivity=_rate("--sensitivity", self.sensitivity),
-            specificity=_rate("--specificity", self.specificity),
+            false_positive=parse_rate("--false-positive", self.false_positive),
+            false_negative=parse_rate("--false-negative", self.false_negative),
+            sensitivity=parse_rate("--sensitivity", self.sensitivity),
+            specificity=parse_rate("--specificity", self.specificity),
             truth=self.truth,
             probability=_number_or_name(self.probability),
             **more,
@@ -55,7 +55,7 @@ def numbers(option: str, text: str) -> list[float]:
         raise InputError(f"{option} takes numbers between commas, not {quoted(text)}.") from None
 
 
-def _rate(option: str, text: str | None) -> "Rate | None":
+def parse_rate(option: str, text: str | None) -> "Rate | None":
     if text is None:
         return None
     count, slash, total = text.partition("/")

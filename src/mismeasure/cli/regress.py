@@ -87,8 +87,8 @@ def regress(
         rates: The covariates on which the error rates depend, as in '~ age'.
         instrument: A second report of a misclassified regressor, or an instrument for it.
         family: By default logit for a two-valued outcome, otherwise linear.
-        method: design (the default with --truth) or likelihood; with an instrument, moments,
-            linear, kernel, sieve or minimum_distance; or bounds.
+        method: design (the default with --truth), likelihood or score; with an instrument,
+            moments, linear, kernel, sieve or minimum_distance; or bounds.
         cluster: A column of groups within which rows may be correlated.
         weights: A column of frequency weights, or of sampling weights if not whole numbers.
     """

@@ -121,8 +121,8 @@ class Sensitivity(Presented):
             axes.plot(x, estimate, color=BLUE)
             axes.axhline(self.threshold, color=INK, linewidth=0.8, linestyle=":")
             if not np.isnan(tip := path.tipping[rises].sum()):
-                axes.axvline(tip, color=RED, linewidth=1, label=f"tips at {tip:.3g}")
-                axes.legend(loc="upper left")
+                axes.axvline(tip, color=RED, linewidth=1)
+                axes.set_title(f"tips at {tip:.3g}", color=RED, fontsize="medium")
             axes.set_xlabel(" + ".join(np.array(self.rate_names)[rises]))
         panels[0].set_ylabel(f"{self.term}, with {100 * self.level:g}% interval")
         figure.suptitle("The estimate as the assumed error rates rise", x=0.01, ha="left")

@@ -1,8 +1,6 @@
 """The regression that rests on how rows were chosen for checking, not on a model of the errors."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import compress
 from typing import Any, Self
 
@@ -12,30 +10,20 @@ from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Block
-from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.inference.intervals import wald_interval
-from mismeasure.inference.result import require_rows
-from mismeasure.methods.misclassification.by_likelihood import LikelihoodRegression
-from mismeasure.methods.misclassification.checked import (
-    Equation,
-    Solution,
-    fit_guess,
-    guess_at,
-    guess_features,
-)
+from mismeasure.methods.misclassification.by_equation import EquationRegression
+from mismeasure.methods.misclassification.checked import Equation, Solution
+from mismeasure.methods.misclassification.guess import guess_from_checks
 from mismeasure.methods.misclassification.labels import read_probabilities
 from mismeasure.methods.misclassification.problem import DesignOptions, Problem
-from mismeasure.methods.misclassification.result import Extras, Regression
 from mismeasure.methods.misclassification.sample import Sample
 from mismeasure.methods.misclassification.strata import Strata, find_strata
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class DesignRegression(Regression):
+class DesignRegression(EquationRegression):
     tuning: float  # λ: 0 uses the checked rows alone
     n_checked: int
     checking: str  # how rows are taken to have been chosen, in words
-    guess: Floats  # the coefficients of `guess_features` in the logit of being truly 1
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -57,7 +45,7 @@ class DesignRegression(Regression):
             findings += doubts
         else:
             raise InputError("Give the probability of being checked or the strata, not both.")
-        coefficients, guess = fit_guess(sample)
+        coefficients, guess = guess_from_checks(sample)
         guess = sample.label if options.guess == "label" else guess
         solution = Equation(sample, guess, chances[checked], strata).solve(options.tuning)
         names, estimate = sample.model.design.names, solution.estimate
@@ -72,6 +60,7 @@ class DesignRegression(Regression):
             degrees=estimate.degrees,
             error_rates=rates,
             errors_from=problem.sandwich,
+            is_robust=True,
             nobs=problem.nobs,
             row_count=problem.row_count,
             convergence=solution.convergence,
@@ -84,32 +73,6 @@ class DesignRegression(Regression):
             problem=problem,
         )
 
-    @cached_property
-    def likelihood(self) -> LikelihoodRegression:
-        """The maximum-likelihood fit to the same rows."""
-        return LikelihoodRegression.of(require_rows(self.problem))
-
-    def differential_test(self) -> HypothesisTest:
-        """That the rates are constant, as the likelihood assumes and this estimate does not."""
-        if self.saved_extras and self.saved_extras.tests:
-            return self.saved_extras.tests[0]
-        return self.likelihood.differential_test()
-
-    def _interval(self, level: float) -> tuple[Floats, Floats]:
-        return wald_interval(self.estimates, np.sqrt(self._variances()), level, self.degrees)
-
-    def _compute_extras(self) -> Extras:
-        limits, beside = np.array(self._interval(0.95)), {"naive": self._naive}
-        with suppress(InputError):  # there is no likelihood for this family, or for these rates
-            table = require_rows(self.likelihood.fitted).estimate.table()[: len(self.names)]
-            return Extras(limits, beside | {"likelihood": table}, (self.differential_test(),))
-        return Extras(limits, beside)
-
-    def _p_true(self, sample: Sample) -> Floats:
-        if self.guess.shape != guess_features(sample, slice(1)).shape[:1]:
-            raise InputError("The saved fit's parameters do not belong to its model.")
-        return np.where(np.isnan(sample.truth), guess_at(sample, self.guess), sample.truth)
-
     def _content(self) -> dict[str, Any]:
         return super()._content() | {"n_checked": self.n_checked, "tuning": self.tuning}
 
@@ -120,7 +83,8 @@ class DesignRegression(Regression):
         }
         assumptions = [
             f"Rows were chosen for checking {self.checking}, not for looking wrong.",
-            f"{self.model.error.truth} is right wherever it is given. The errors may follow any pattern.",
+            f"{self.model.error.truth} is right wherever it is given.",
+            "Nothing about the errors: they may follow any pattern.",
         ]
         return facts, [self._parameter_table("Corrected estimates")], assumptions
 

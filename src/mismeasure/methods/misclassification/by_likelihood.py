@@ -35,15 +35,12 @@ PROFILE_WORK = 1e8
 OTHER_LINK = {"logit": "probit", "probit": "logit"}
 
 
-def has_likelihood(model: Model) -> bool:
-    return not model.is_outcome or model.family in OTHER_LINK
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LikelihoodRegression(Regression):
     identification: Identification
     at_boundary: tuple[str, ...]
     profiled: tuple[str, ...]  # the parameters whose default limits are profile limits
+    end: Floats  # the estimates, with large values for infinite ones, as posteriors need them
     fitted: Likelihood | None = field(default=None, metadata=NOT_SAVED)
 
     @classmethod
@@ -66,6 +63,7 @@ class LikelihoodRegression(Regression):
             degrees=estimate.degrees,
             error_rates=fit.rates,
             errors_from=problem.sandwich if fit.kind == "robust" else f"{fit.kind} information",
+            is_robust=fit.kind == "robust",
             nobs=problem.nobs,
             row_count=problem.row_count,
             loglik=float(fit.loglik),
@@ -75,6 +73,7 @@ class LikelihoodRegression(Regression):
             identification=found,
             at_boundary=tuple(compress(names, fit.at_boundary)),
             profiled=_profiled(fit),
+            end=fit.mixture.jacobian @ fit.theta,
             findings=(*problem.findings, *diagnose(fit, found)),
             problem=problem,
             fitted=fit,
@@ -97,6 +96,11 @@ class LikelihoodRegression(Regression):
             limits = self._limits(level, [name for name in names if name in profiled])
         return pd.DataFrame(limits.T, list(self.names), ["lower", "upper"]).loc[names]
 
+    @property
+    def has_likelihood(self) -> bool:
+        # The model for a regressor's true value changes with the terms, which spoils the ratio.
+        return self.model.is_outcome and not self.is_robust
+
     def no_error_test(self) -> HypothesisTest:
         """The boundary test that the estimated rates are 0."""
         saved = self.saved_extras
@@ -109,11 +113,20 @@ class LikelihoodRegression(Regression):
     def link_check(self) -> pd.DataFrame:
         """The rates under this link and under the other."""
         family = self.model.family
-        if family not in OTHER_LINK:
+        if not self.model.is_binary:
             raise InputError(f"A {family} model has no other link to compare with.")
         other = self.saved_extras.other_link if self.saved_extras else self._other_link
         rates = {family: self.error_rates, OTHER_LINK[family]: other or np.nan}
         return pd.DataFrame(rates, pd.Index(RATE_NAMES, name="rate"))
+
+    @property
+    def _is_local(self) -> bool:
+        return self.identification.supremum > self.loglik + 1e-6
+
+    def _tested_against_zero(self) -> list[bool]:
+        return [
+            name not in (*RATE_NAMES, "log_sigma") and not self._is_local for name in self.names
+        ]
 
     @cached_property
     def _profiles(self) -> dict[tuple[int, float], tuple[float, float]]:
@@ -123,7 +136,7 @@ class LikelihoodRegression(Regression):
         limits = Estimate(self.estimates, self.covariance, self.degrees).wald(level)
         is_rate = np.isin(self.names, RATE_NAMES)
         limits[:, is_rate] = limits[:, is_rate].clip(0, 1)
-        if self.identification.supremum > self.loglik + 1e-6:
+        if self._is_local:
             return np.full(limits.shape, np.nan)
         wanted = [self.names.index(name) for name in profiled if name not in self.undetermined]
         for at in with_progress(wanted, len(wanted), "Profiling"):
@@ -160,7 +173,7 @@ class LikelihoodRegression(Regression):
         return HypothesisTest.likelihood_ratio(name, null, wider.loglik, self.loglik, df)
 
     def _compute_extras(self) -> Extras:
-        rests_on_link = self.model.family in OTHER_LINK and "rates_from_shape" in [
+        rests_on_link = self.model.is_binary and "rates_from_shape" in [
             finding.code for finding in self.findings
         ]
         return Extras(
@@ -171,11 +184,13 @@ class LikelihoodRegression(Regression):
         )
 
     def _p_true(self, sample: Sample) -> Floats:
+        if not self.identification.identified or np.isnan(self.error_rates).any():
+            return sample.truth
         mixture = mixture_of(sample, whiten=False)
-        if mixture.names != self.names:
+        if mixture.names != self.names or self.end.shape != self.estimates.shape:
             raise InputError("The saved fit's parameters do not belong to its model.")
         theta = mixture.bounds()[0]
-        theta[mixture.jacobian.argmax(axis=1)] = self.estimates
+        theta[mixture.jacobian.argmax(axis=1)] = self.end
         return mixture.posterior(theta)
 
     def _is_consistent(self) -> bool:
@@ -191,7 +206,6 @@ class LikelihoodRegression(Regression):
         return super()._content() | content | other
 
     def _describe(self) -> tuple[dict[str, str], list[Block], list[str]]:
-        error = self.model.error
         kind = "95% profile-likelihood limits"
         if len(self.profiled) < len(self.names):
             kind = "95% Wald limits" + ", and profile limits for the rates" * bool(self.profiled)
@@ -207,17 +221,21 @@ class LikelihoodRegression(Regression):
         if self._extras.other_link:
             note = "The gap shows how much the rates owe to the choice of link."
             tables.append(Table("Rates under each link", self.link_check(), note))
-        known = zip(("False positives", "False negatives"), error.error_rates, strict=True)
-        facts = {name: _knowledge(rate, self.model) for name, rate in known}
-        return {"Method": "maximum likelihood"} | facts, tables, _assumptions(self.model)
+        facts = {"Method": "maximum likelihood"} | rate_facts(self.model)
+        return facts, tables, _assumptions(self.model)
+
+
+def rate_facts(model: Model) -> dict[str, str]:
+    known = zip(("False positives", "False negatives"), model.error.error_rates, strict=True)
+    return {name: _knowledge(rate, model) for name, rate in known}
 
 
 def _refuse_impossible(problem: Problem) -> None:
     sample, error = problem.sample, problem.error
-    if not has_likelihood(sample.model):
+    if sample.model.is_outcome and not sample.model.is_binary:
         raise InputError(
             f"A misclassified outcome has a likelihood only under logit or probit; family "
-            f"{quoted(sample.model.family)} needs checked rows and the design method."
+            f"{quoted(sample.model.family)} needs checked rows, or both rates."
         )
     for value, (name, rate) in enumerate(zip(RATE_NAMES, error.error_rates, strict=True)):
         if rate == 0:

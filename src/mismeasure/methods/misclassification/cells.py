@@ -53,7 +53,8 @@ class Cells:
         codes = 2 * groups.codes + label.values.astype(np.intp)
 
         def total(values: Floats) -> Floats:
-            return np.bincount(codes, weight * values, 2 * len(groups.labels)).reshape(-1, 2)
+            sums = np.bincount(codes, weight * values, 2 * len(groups.labels))
+            return np.asarray(sums, np.float64).reshape(-1, 2)
 
         ones = np.ones(len(used))
         sizes, seen = total(ones), total(lift)

@@ -13,7 +13,7 @@ from scipy.special import gammaln, xlogy
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_choice, counted, listing
 from mismeasure.data.findings import Finding, RowCount
-from mismeasure.display.blocks import Facts, Table, number
+from mismeasure.display.blocks import Block, Facts, Table, number
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
 from mismeasure.inference.identifiability import without
@@ -31,7 +31,7 @@ LARGEST = 1e12
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CountRates(PresentedFit):
-    """`rate_i` is per unit of exposure; `error_i` is the chance that class i gets the other label."""
+    """`rate_i` is per unit of exposure; `error_i` is the chance that class i is mislabelled."""
 
     sample: DoubleSample
 
@@ -45,7 +45,7 @@ class CountRates(PresentedFit):
         """`method` is score, profile or wald. Wald's covers far too seldom when errors are few."""
         check_choice("method", method, METHODS)
         limits = np.column_stack(wald_interval(self.estimates, self.std_errors, level))
-        limits = limits.clip(0, [[np.inf], [np.inf], [1], [1]])
+        limits = limits.clip(0, np.array([[np.inf], [np.inf], [1], [1]]))
         for at, name in enumerate(NAMES):
             if name in self.undetermined:
                 limits[at] = (0, 1) if name.startswith("error") else np.nan
@@ -77,7 +77,7 @@ class CountRates(PresentedFit):
         note = "lower and upper bound a 95% score interval. error_1 is the chance that an event"
         sizes = zip((sample.validation.sum(), sample.main.sum()), sample.exposure, strict=True)
         described = (f"{counted(count, 'event')} in exposure {size:g}" for count, size in sizes)
-        blocks = [
+        blocks: list[Block] = [
             Table("Estimates", table, f"{note} of class 1 is labelled 2."),
             Table("Other 95% intervals", pd.concat(others, axis=1).rename_axis("term")),
             Facts("Samples", dict(zip(("Validation", "Main"), described, strict=True))),

@@ -1,4 +1,4 @@
-"""What a likelihood fit can and cannot say: findings, the identified set and tests of the errors."""
+"""What a likelihood fit can and cannot say: findings, the identified set, the boundary test."""
 
 from dataclasses import dataclass, field
 from itertools import compress
@@ -141,7 +141,8 @@ def no_error_test(fit: Likelihood) -> HypothesisTest:
         return HypothesisTest(name, null, note="it needs identified rates and independent rows")
     plain = plain_fit(mixture)
     at_null = mixture(plain)
-    assert at_null is not None
+    if at_null is None:
+        return HypothesisTest(name, null, np.inf, len(free), 0.0)
     statistic = 2 * (fit.maximum.supremum - at_null.value)
     if statistic < 1e-7:
         return HypothesisTest(name, null, 0.0, len(free), 1.0)

@@ -58,7 +58,7 @@ def label_rows(
     last = np.uintp(densities.shape[1] - 1)
     for i in range(np.uintp(len(label))):
         p, q, f, bend = prior[0, i], prior[1, i], prior[2, i], prior[3, i]
-        j, k, at = min(i, last_j), min(i, last_k), min(i, last)
+        j, k, at = np.minimum(i, last_j), np.minimum(i, last_k), np.minimum(i, last)
         one, zero, sign = label[i], 1 - label[i], 2 * label[i] - 1
         b0 = one * false_positive[0, j] + zero * false_positive[1, j]
         b1 = zero * false_negative[0, k] + one * false_negative[1, k]

@@ -59,16 +59,19 @@ def find_maximum(mixture: Mixture) -> Maximum:
     rate_error = _rate_error(pilot, plain) if is_simple else np.inf
     # Further starts find a higher mode only where the rates are weakly identified.
     is_easy = rate_error <= WEAK or not mixture.unknown_rates
-    runs = list(islice(_climbs(pilot, plain), 1 if stages else 2)) if is_easy else []
+    runs = list(islice(_climbs(pilot, plain), 1 if is_easy and stages else 0))
     for stage in stages:
         tolerance = LARGE_TOLERANCE if stage is mixture else 1.0
         runs = [_climb(stage, run.theta, tolerance) for run in runs if _is_finite(stage, run)]
-    if not runs or not all(_is_finite(mixture, run) for run in runs):
-        runs = list(_climbs(mixture, plain))
+    if not (runs and _is_finite(mixture, runs[0])):
+        climbs = _climbs(mixture, plain_fit(mixture) if stages else plain)
+        runs = list(islice(climbs, 2))
+        if not (is_easy and all(_is_finite(mixture, run) for run in runs)):
+            runs += climbs
     if not runs:
         raise InputError("The data are impossible under these error rates; check the rates.")
     runs.sort(key=lambda run: -run.point.value)
-    best, is_step = runs[0], _is_step(mixture, runs[0].theta)
+    best, is_step = runs[0], _is_step(mixture, runs[0])
     local = next((run for run in runs if _is_finite(mixture, run)), None) if is_step else None
     optimum = local or best
     # On a ridge, resting on a bound is an accident of the search.
@@ -158,13 +161,17 @@ def _climb(mixture: Mixture, start: Floats, tolerance: float = 1e-10) -> Optimum
         )
 
 
-def _is_step(mixture: Mixture, theta: Floats) -> bool:
-    coefficients = theta[mixture.block(TRUTH)]
-    return mixture.is_outcome and bool(np.linalg.norm(coefficients) > STEP_SIZE)
+def _is_step(mixture: Mixture, run: Optimum) -> bool:
+    """Unlike a separated group, a step leaves no coefficient determined."""
+    if not mixture.is_outcome or np.linalg.norm(run.theta[mixture.block(TRUTH)]) < STEP_SIZE:
+        return False
+    flat = Flat.at(np.asarray(run.information), run.free)
+    return not flat.count or bool(flat.undetermined(mixture.jacobian)[mixture.block(TRUTH)].all())
 
 
 def _is_finite(mixture: Mixture, run: Optimum) -> bool:
-    return run.convergence.converged and not _is_step(mixture, run.theta)
+    flat = Flat.at(np.asarray(run.information), run.free)
+    return run.convergence.converged and not (flat.count or _is_step(mixture, run))
 
 
 def _flat_everywhere(mixture: Mixture, plain: Floats) -> Flat:

@@ -97,7 +97,9 @@ class Mixture:
         if not self.has_checked_rows and self.typical_rates(theta).sum() >= 1:
             return None
         rows, counts = self.predictors.sweep(self._rows_at, theta, self.weights), self.counts(theta)
-        information = rows.information + counts.information  # type: ignore[operator]
+        information = np.asarray(rows.information) + np.asarray(counts.information)
+        if not np.isfinite(information).all():  # some label is all but impossible
+            return None
         return Point(rows.value + counts.value, rows.gradient + counts.gradient, information)
 
     def counts(self, theta: Floats, expected: bool = False) -> Point:
@@ -129,7 +131,7 @@ class Mixture:
             replace(self, truth=np.full(len(self.label), value)).by_row(theta)[0]
             for value in (0.0, 1.0)
         )
-        # Where a covariate or a parameter is NaN, the probit link does not pass it on.
+        # The probit link does not pass on the NaN of a level that the fit has not seen.
         log_1 += 0 * (theta[self.block(TRUTH)] @ self.predictors.columns(TRUTH))
         with np.errstate(invalid="ignore"):
             return np.where(np.isnan(self.truth), expit(log_1 - log_0), self.truth)

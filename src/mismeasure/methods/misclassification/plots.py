@@ -14,7 +14,7 @@ _COLOURS = (BLUE, RED, GREEN)
 
 
 def plot_coefficients(compared: pd.DataFrame, focus: str) -> Figure:
-    """`compared` is indexed by estimator and term. Each term has its own scale, if there is room."""
+    """`compared` is indexed by estimator and term. A few terms get a scale each."""
     tables = {name: compared.xs(name) for name in compared.index.unique("estimator")}
     names = list(compared.index.unique("term"))
     terms = [name for name in names if name != "Intercept" or name == focus]

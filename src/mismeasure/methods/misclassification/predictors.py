@@ -57,19 +57,26 @@ class Predictors:
     def columns(self, slot: int) -> Floats:
         """What multiplies those parameters: (parameters, rows)."""
         rotation = self.embedding[self.slots == slot][:, self.positions(slot)]
-        return np.asarray((self.matrices[slot] - self.centres[slot]) @ rotation).T
+        return np.asarray((np.asarray(self.matrices[slot]) - self.centres[slot]) @ rotation).T
 
     def sweep(self, rows_at: RowKernel, theta: Floats, weights: Floats) -> Point:
         count, value = len(self.slots), 0.0
         gradient, information, scratch = np.zeros(count), np.zeros((count, count)), np.empty(CHUNK)
         with np.errstate(all="ignore"):
-            for rows, columns, logs, *derivatives in self._chunks(rows_at, theta):
-                value += weights[rows] @ logs
+            for rows, columns, logs, slopes, curvatures in self._chunks(rows_at, theta):
+                value += float(weights[rows] @ logs)
                 _add(
-                    columns, self.slots, weights[rows], *derivatives, scratch, gradient, information
+                    columns,
+                    self.slots,
+                    weights[rows],
+                    slopes,
+                    curvatures,
+                    scratch,
+                    gradient,
+                    information,
                 )
             turn = self.embedding
-            return Point(float(value), gradient @ turn, turn.T @ information @ turn)
+            return Point(value, gradient @ turn, turn.T @ information @ turn)
 
     def by_row(self, rows_at: RowKernel, theta: Floats) -> tuple[Floats, Floats]:
         """Each row's log-likelihood, and its scores: (parameters, rows)."""

@@ -130,11 +130,12 @@ class Problem:
         """Robust standard errors, in words."""
         if self.cluster is None:
             return "sandwich"
-        return f"sandwich over {len(self.used.groups(self.cluster).labels):,} clusters of {self.cluster}"
+        count = len(self.used.groups(self.cluster).labels)
+        return f"sandwich over {count:,} clusters of {self.cluster}"
 
     @property
     def nobs(self) -> int:
-        return round(self.sample.weights.sum())
+        return round(float(self.sample.weights.sum()))
 
     def _truth_model(self) -> Formula | None:
         if self.options.truth_model is None:

@@ -12,7 +12,7 @@ from scipy.special import stdtr
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data, Dataset
-from mismeasure.data.errors import InputError, check_choice, check_fraction
+from mismeasure.data.errors import check_choice, check_fraction
 from mismeasure.data.formula import Formula, Term
 from mismeasure.data.misclassified import RATE_NAMES, Misclassified
 from mismeasure.data.output import AnyPath
@@ -22,7 +22,8 @@ from mismeasure.display.sensitivity import NO_ANSWER, Sensitivity, sensitivity_a
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
-from mismeasure.methods.misclassification.estimate import Likelihood, naive_estimate
+from mismeasure.methods.misclassification.corrected_score import corrected_score
+from mismeasure.methods.misclassification.estimate import Estimate, Likelihood, naive_estimate
 from mismeasure.methods.misclassification.glm import mean_at
 from mismeasure.methods.misclassification.problem import Problem
 from mismeasure.methods.misclassification.sample import Model, Sample, involves
@@ -53,6 +54,7 @@ class Regression(PresentedFit):
     degrees: Floats  # of freedom of each variance
     error_rates: Floats
     errors_from: str  # where the standard errors come from, in words
+    is_robust: bool
     saved_extras: Extras | None = None
     problem: Problem | None = field(default=None, metadata=NOT_SAVED)
 
@@ -137,9 +139,9 @@ class Regression(PresentedFit):
                 return NO_ANSWER
             rates: Any = dict(zip(RATE_NAMES, (false_positive, false_negative), strict=True))
             assumed = sample.assuming(Misclassified(problem.error.column, **rates))
-            fit = Likelihood(assumed, problem.covariance)
-            lower, upper = fit.estimate.wald(level)[:, at]
-            return NO_ANSWER if fit.maximum.is_step else (fit.estimate.values[at], lower, upper)
+            estimate = _under_known_rates(assumed, problem.covariance)
+            lower, upper = estimate.wald(level)[:, at]
+            return estimate.values[at], lower, upper
 
         # A rate cannot exceed the share of the label that it produces.
         ones = np.average(sample.label, weights=sample.weights)
@@ -169,8 +171,7 @@ class Regression(PresentedFit):
 
     @property
     def has_likelihood(self) -> bool:
-        # The model for a regressor's true value changes with the terms, which spoils the ratio.
-        return self.model.is_outcome and self.errors_from.endswith("information")
+        return False
 
     def parameters_of(self, term: Term) -> list[str]:
         return [self.names[column] for column in self.model.design.columns_of(term)]
@@ -186,7 +187,7 @@ class Regression(PresentedFit):
     @cached_property
     def _naive(self) -> Floats:
         problem = require_rows(self.problem)
-        return naive_estimate(problem.sample, self.errors_from.startswith("sandwich")).table()
+        return naive_estimate(problem.sample, self.is_robust).table()
 
     def _coefficients(self, table: Floats) -> pd.DataFrame:
         index = pd.Index(self.model.design.names, name="term")
@@ -197,9 +198,6 @@ class Regression(PresentedFit):
         """The coefficient that a reader looks at first."""
         terms = self.required_terms or self.formula.terms
         return self.parameters_of(terms[0])[0] if terms else self.names[0]
-
-    def _tested_against_zero(self) -> list[bool]:
-        return [name not in (*RATE_NAMES, "log_sigma") for name in self.names]
 
     def _inputs(self) -> list[str]:
         return self.formula.covariate_columns
@@ -249,11 +247,15 @@ class Regression(PresentedFit):
         return Summary(title, self._answer(), blocks, assumptions)
 
     def _answer(self) -> str:
-        term, compared = self._focus, self.compare()
-        estimate, _, lower, upper = compared.loc[("corrected", term)].to_numpy()
-        naive = self.naive.at[term, "estimate"]
+        term = self._focus
+        at = self.names.index(term)
+        estimate, (lower, upper), naive = (
+            self.estimates[at],
+            self._extras.limits[:, at],
+            self._extras.beside["naive"][at, 0],
+        )
         answer = f"The data do not determine the coefficient of {term} once errors are allowed for"
-        if np.isfinite([estimate]).all() and not np.isnan([lower, upper]).any():
+        if np.isfinite(estimate) and not np.isnan([lower, upper]).any():
             answer = (
                 f"Allowing for the errors in {self.model.error.column}, the coefficient of {term} "
                 f"is {number(estimate, 3)} (95% interval {number(lower, 3)} to {number(upper, 3)})"
@@ -261,7 +263,7 @@ class Regression(PresentedFit):
             if np.isfinite(self.error_rates).all():
                 zeros, ones = map(percent, self.error_rates)
                 answer = f"{zeros} of true 0s and {ones} of true 1s are labelled wrongly. {answer}"
-        if isinstance(naive, float) and np.isfinite(naive):
+        if np.isfinite(naive):
             return f"{answer}; taking the labels as true gives {number(naive, 3)}."
         return f"{answer}."
 
@@ -291,3 +293,11 @@ class Regression(PresentedFit):
             return plot_coefficients(self.compare(), self._focus)
 
         return {"coefficients": coefficients}
+
+
+def _under_known_rates(sample: Sample, covariance: str) -> Estimate:
+    """By the likelihood if the outcome is binary; otherwise without trusting its shape."""
+    if not sample.model.is_binary:
+        return corrected_score(sample).estimate
+    fit = Likelihood(sample, covariance)
+    return fit.estimate.without(np.full(len(fit.mixture.names), fit.maximum.is_step))

@@ -40,6 +40,10 @@ class Model:
         return self.truth_design is None
 
     @property
+    def is_binary(self) -> bool:
+        return self.code < LINEAR
+
+    @property
     def code(self) -> int:
         return FAMILIES.index(self.family)
 

@@ -13,7 +13,7 @@ from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, counted, listing
 from mismeasure.data.findings import Finding
 from mismeasure.data.misclassified import Misclassified
-from mismeasure.display.blocks import Table, number
+from mismeasure.display.blocks import Block, Table, number
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
 from mismeasure.inference.intervals import wilson_interval
@@ -32,6 +32,7 @@ class Prevalence(PresentedFit):
 
     error: Misclassified
     cells: Cells
+    by: str
 
     @property
     def estimate(self) -> float:
@@ -114,11 +115,13 @@ class Prevalence(PresentedFit):
         )
         facts: dict[str, Any] = {"Sensitivity": self.sensitivity, "Specificity": self.specificity}
         assumed = "The rates that were given apply to these rows, and to every group alike."
+        if self.by:
+            facts["Groups"] = self.by
         if error.truth:
             facts["Checked"] = counted(self.cells.n_checked, "row")
             how = "with the given probabilities" if error.probability else "at random"
             assumed = f"Within each label and group, rows were chosen for checking {how}."
-        blocks = [
+        blocks: list[Block] = [
             Table("Prevalence", table, note, {"rows": "{:,.0f}".format}),
             self._fit_facts(facts),
         ]
@@ -128,7 +131,9 @@ class Prevalence(PresentedFit):
         def prevalence() -> "Figure":
             from mismeasure.methods.misclassification.plots import plot_intervals
 
-            names = ["overall", *self.cells.groups][: len(self.names)]
+            names = ["overall", *(f"{self.by} = {group}" for group in self.cells.groups)][
+                : len(self.names)
+            ]
             tables = {"corrected": self.tidy().set_axis(names), "naive": self.naive.set_axis(names)}
             title = "Prevalence before and after correction, with 95% intervals"
             return plot_intervals(
@@ -177,6 +182,7 @@ def prevalence(
         row_count=cells.row_count,
         error=error,
         cells=cells,
+        by=":".join(columns),
         findings=tuple(findings),
     )
 

@@ -87,26 +87,37 @@ class Strata:
 def find_strata(sample: Sample) -> Strata:
     """By label and outcome, and by any covariate on which checking evidently depended."""
     model, checked, weights = sample.model, ~np.isnan(sample.truth), sample.weights
-    strata = Strata.single(len(checked)).crossed(model.error.column, sample.label, model.labels)
+    coarse = Strata.single(len(checked)).crossed(model.error.column, sample.label, model.labels)
     outcome = model.design.formula.single_response()
-    if not model.is_outcome:
-        if np.isin(sample.y, (0, 1)).all():
-            strata = strata.crossed(outcome, sample.y, model.outcome_labels or ("0", "1"))
-        else:
-            strata = strata.cut(outcome, sample.y, checked, weights, HALVINGS)
-    chances, covariates = strata.shares_checked(checked, weights), sample.covariates
+    is_numeric = not model.is_outcome and not np.isin(sample.y, (0, 1)).all()
+    if not model.is_outcome and not is_numeric:
+        coarse = coarse.crossed(outcome, sample.y, model.outcome_labels or ("0", "1"))
+
+    def finished(strata: Strata) -> Strata:
+        return strata.cut(outcome, sample.y, checked, weights, HALVINGS) if is_numeric else strata
+
+    usual = finished(coarse)
+    names, suspects = (model.truth_design or model.design).names, list(_suspects(sample, usual))
+    # Covariates cut before a numeric outcome does, while the strata are large enough to show where.
+    for at in suspects:
+        coarse = coarse.cut(names[at], sample.covariates[:, at], checked, weights)
+    return finished(coarse) if suspects else usual
+
+
+def _suspects(sample: Sample, strata: Strata) -> Iterator[int]:
+    """The covariates that predict checking within the strata, by a score test."""
+    checked, weights, covariates = ~np.isnan(sample.truth), sample.weights, sample.covariates
+    chances, seen = strata.shares_checked(checked, weights), np.flatnonzero(checked)
     surprise, means = weights * (checked - chances), weights @ covariates / weights.sum()
-    variances = (weights * (1 - chances))[checked] @ (covariates[checked] - means) ** 2
+    variances = (weights[seen] * (1 - chances[seen])) @ (covariates[seen] - means) ** 2
     evidence = (surprise @ covariates - surprise.sum() * means) ** 2 / COVARIATE_EVIDENCE**2
-    names = (model.truth_design or model.design).names
-    for at in np.flatnonzero((evidence > variances) & np.not_equal(names, "Intercept")):
-        values = covariates[:, at]
+    names = (sample.model.truth_design or sample.model.design).names
+    for at in np.flatnonzero((evidence > variances) & np.not_equal(names, "Intercept")).tolist():
         if sample.clusters is not None:  # whole clusters may have been chosen
-            sums = np.bincount(sample.clusters, surprise * (values - means[at]))
+            sums = np.bincount(sample.clusters, surprise * (covariates[:, at] - means[at]))
             if evidence[at] < sums @ sums:
                 continue
-        strata = strata.cut(names[at], values, checked, weights)
-    return strata
+        yield at
 
 
 def _cuts(sizes: Floats, counts: Floats, start: int, end: int, halvings: int) -> Iterator[int]:
@@ -118,10 +129,11 @@ def _cuts(sizes: Floats, counts: Floats, start: int, end: int, halvings: int) ->
         return
     size_below, below = size[places], count[places]
     fits = _binomial(below, size_below) + _binomial(count[-1] - below, size[-1] - size_below)
+    evidence = 2 * (fits - _binomial(count[-1], size[-1]))
     # Setting apart rows of which none is checked ends in a refusal, so it takes twice the evidence.
-    fits -= CUT_EVIDENCE / 2 * ((below == 0) | (below == count[-1]))
-    best = fits.argmax()
-    if 2 * (fits[best] - _binomial(count[-1], size[-1])) < CUT_EVIDENCE:
+    evidence[((below == 0) | (below == count[-1])) & (evidence < 2 * CUT_EVIDENCE)] = 0
+    best = evidence.argmax()
+    if evidence[best] < CUT_EVIDENCE:
         smaller = np.minimum(below, count[-1] - below)
         best, halvings = smaller.argmax(), halvings - 1
         if halvings < 0 or smaller[best] < CHECKED_PER_HALF:
