@@ -44,7 +44,7 @@ def propagated_interval(
     """Limits for functions of independent estimates, from the limits of each.
 
     Each input moves alone to its limits; the falls add in squares, and so do the rises. This keeps
-    the asymmetry of score limits (MOVER: Zou and Donner, 2008).
+    the asymmetry of score limits (the MOVER method).
     """
     centre, alone = function(inputs), np.eye(len(inputs), dtype=bool)
     moved = [[function(np.where(one, end, inputs)) for one in alone] for end in (lower, upper)]
