@@ -29,20 +29,19 @@ class DesignRegression(EquationRegression):
     def of(cls, problem: Problem) -> Self:
         sample, options = problem.sample, problem.options
         assert isinstance(options, DesignOptions)
-        checked, findings = ~np.isnan(sample.truth), problem.findings
+        checked = ~np.isnan(sample.truth)
         if problem.error.probability is None:
             strata = _strata(problem, options)
             chances = strata.shares_checked(checked, sample.weights)
             checking = (
                 f"at random within strata of {listing(strata.by)}" if strata.by else "at random"
             )
-            findings += strata.findings(checked, sample.weights)
+            findings = strata.findings(checked, sample.weights)
         elif options.strata is None:
             strata, checking = None, "with the given probabilities"
-            chances, doubts = read_probabilities(
+            chances, findings = read_probabilities(
                 problem.used, problem.error.probability, checked, sample.weights
             )
-            findings += doubts
         else:
             raise InputError("Give the probability of being checked or the strata, not both.")
         coefficients, guess = guess_from_checks(sample)
@@ -51,26 +50,18 @@ class DesignRegression(EquationRegression):
         names, estimate = sample.model.design.names, solution.estimate
         undetermined = tuple(compress(names, np.isnan(estimate.values)))
         rates = _rates(sample, checked, chances)
-        return cls(
+        return cls._made(
+            problem,
+            names,
+            estimate,
+            findings + _diagnose(solution, undetermined, rates),
             method="design",
-            model=sample.model,
-            names=names,
-            estimates=estimate.values,
-            covariance=estimate.covariance,
-            degrees=estimate.degrees,
             error_rates=rates,
-            errors_from=problem.sandwich,
-            is_robust=True,
-            nobs=problem.nobs,
-            row_count=problem.row_count,
             convergence=solution.convergence,
-            undetermined=undetermined,
             tuning=solution.tuning,
             n_checked=int(checked.sum()),
             checking=checking,
             guess=coefficients,
-            findings=(*findings, *_diagnose(solution, undetermined, rates)),
-            problem=problem,
         )
 
     def _content(self) -> dict[str, Any]:

@@ -57,7 +57,7 @@ class EquationRegression(Regression):
 class ScoreRegression(EquationRegression):
     @classmethod
     def of(cls, problem: Problem) -> Self:
-        sample, findings = problem.sample, problem.findings
+        sample, findings = problem.sample, []
         if None in problem.error.error_rates or problem.error.truth:
             raise InputError("The score method needs both rates, and takes no checked rows.")
         fit = corrected_score(sample)
@@ -68,25 +68,17 @@ class ScoreRegression(EquationRegression):
                 "more of one label than was seen. Check the rates, or merge small groups."
             )
             findings.append(Finding("rates_contradicted", message))
-        return cls(
+        return cls._made(
+            problem,
+            names,
+            estimate,
+            findings,
             method="score",
-            model=sample.model,
-            names=names,
-            estimates=estimate.values,
-            covariance=estimate.covariance,
-            degrees=estimate.degrees,
             error_rates=fit.rates,
-            errors_from=problem.sandwich,
-            is_robust=True,
-            nobs=problem.nobs,
-            row_count=problem.row_count,
             convergence=replace(fit.convergence, status="no_solution")
             if failed
             else fit.convergence,
-            undetermined=names if failed else (),
             guess=guess_from_rates(sample, fit.unbiased, fit.rates),
-            findings=tuple(findings),
-            problem=problem,
         )
 
     def because_of(self, test: HypothesisTest) -> Self:

@@ -54,28 +54,21 @@ class LikelihoodRegression(Regression):
             convergence = replace(convergence, status=NO_FINITE_MAXIMUM)
         elif convergence.status == NO_FINITE_MAXIMUM:  # it was moving along a ridge
             convergence = replace(convergence, status="converged")
-        return cls(
-            method="likelihood",
-            model=sample.model,
-            names=names,
-            estimates=estimate.values,
-            covariance=estimate.covariance,
-            degrees=estimate.degrees,
-            error_rates=fit.rates,
-            errors_from=problem.sandwich if fit.kind == "robust" else f"{fit.kind} information",
+        return cls._made(
+            problem,
+            names,
+            estimate,
+            diagnose(fit, found),
             is_robust=fit.kind == "robust",
-            nobs=problem.nobs,
-            row_count=problem.row_count,
+            method="likelihood",
+            error_rates=fit.rates,
             loglik=float(fit.loglik),
             n_parameters=found.rank,
             convergence=convergence,
-            undetermined=tuple(compress(names, np.isnan(estimate.values))),
             identification=found,
             at_boundary=tuple(compress(names, fit.at_boundary)),
             profiled=_profiled(fit),
             end=fit.mixture.jacobian @ fit.theta,
-            findings=(*problem.findings, *diagnose(fit, found)),
-            problem=problem,
             fitted=fit,
         )
 

@@ -16,6 +16,7 @@ from mismeasure.inference.compiled import in_place
 from mismeasure.inference.optimise import Point
 
 CHUNK = 8_040  # not a power of 2, which would put every array's rows on the same cache lines
+BLOCK = 512  # rows of a wide design that fit in the second cache
 
 # (rows, their predictors, slopes to fill, curvatures to fill) -> the rows' log-likelihoods
 RowKernel: TypeAlias = Callable[[slice, list[Floats], Floats, Floats], Floats]
@@ -61,7 +62,7 @@ class Predictors:
 
     def sweep(self, rows_at: RowKernel, theta: Floats, weights: Floats) -> Point:
         count, value = len(self.slots), 0.0
-        gradient, information, scratch = np.zeros(count), np.zeros((count, count)), np.empty(CHUNK)
+        gradient, information, scratch = np.zeros(count), np.zeros((count, count)), np.empty(BLOCK)
         with np.errstate(all="ignore"):
             for rows, columns, logs, slopes, curvatures in self._chunks(rows_at, theta):
                 value += float(weights[rows] @ logs)
@@ -84,9 +85,9 @@ class Predictors:
         with np.errstate(all="ignore"):
             for chunk in self._chunks(rows_at, theta):
                 logs[chunk.rows] = chunk.logs
-                scores[:, chunk.rows] = self.embedding.T @ (
-                    chunk.columns * chunk.slopes[self.slots]
-                )
+                by_column = chunk.slopes[self.slots]
+                by_column *= chunk.columns
+                np.matmul(self.embedding.T, by_column, out=scores[:, chunk.rows])
         return logs, scores
 
     def _chunks(self, rows_at: RowKernel, theta: Floats) -> Iterator[_Chunk]:
@@ -127,18 +128,21 @@ def _add(
     gradient: Floats,
     information: Floats,
 ) -> None:
-    for j in range(len(slots)):
-        column, slope, total = columns[j], slopes[slots[j]], 0.0
-        for i in range(len(weights)):
-            total += weights[i] * slope[i] * column[i]
-        gradient[j] += total
-        for k in range(j + 1):
-            if k == 0 or slots[k] != slots[k - 1]:
-                curvature = curvatures[slots[j], slots[k]]
-                for i in range(len(weights)):
-                    weighted[i] = weights[i] * curvature[i] * column[i]
-            other, total = columns[k], 0.0
-            for i in range(len(weights)):
-                total += weighted[i] * other[i]
-            information[j, k] += total
-            information[k, j] = information[j, k]
+    for first in range(0, len(weights), BLOCK):
+        size = min(BLOCK, len(weights) - first)
+        for j in range(len(slots)):
+            w, column, slope = weights[first:], columns[j, first:], slopes[slots[j], first:]
+            total = 0.0
+            for i in range(size):
+                total += w[i] * slope[i] * column[i]
+            gradient[j] += total
+            for k in range(j + 1):
+                if k == 0 or slots[k] != slots[k - 1]:
+                    curvature = curvatures[slots[j], slots[k], first:]
+                    for i in range(size):
+                        weighted[i] = w[i] * curvature[i] * column[i]
+                other, total = columns[k, first:], 0.0
+                for i in range(size):
+                    total += weighted[i] * other[i]
+                information[j, k] += total
+                information[k, j] = information[j, k]

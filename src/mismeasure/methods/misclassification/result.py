@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.special import stdtr
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import check_choice, check_fraction
+from mismeasure.data.findings import Finding
 from mismeasure.data.formula import Formula, Term
 from mismeasure.data.misclassified import RATE_NAMES, Misclassified
 from mismeasure.data.output import AnyPath
@@ -61,6 +63,33 @@ class Regression(PresentedFit):
     @classmethod
     def of(cls, problem: Problem) -> Self:
         raise NotImplementedError
+
+    @classmethod
+    def _made(
+        cls,
+        problem: Problem,
+        names: tuple[str, ...],
+        estimate: Estimate,
+        findings: Sequence[Finding],
+        is_robust: bool = True,
+        **own: Any,
+    ) -> Self:
+        """With the fields that every estimator fills alike."""
+        return cls(
+            model=problem.sample.model,
+            names=names,
+            estimates=estimate.values,
+            covariance=estimate.covariance,
+            degrees=estimate.degrees,
+            undetermined=tuple(compress(names, np.isnan(estimate.values))),
+            is_robust=is_robust,
+            errors_from=problem.sandwich if is_robust else f"{problem.covariance} information",
+            nobs=problem.nobs,
+            row_count=problem.row_count,
+            findings=(*problem.findings, *findings),
+            problem=problem,
+            **own,
+        )
 
     def _compute_extras(self) -> Extras:
         raise NotImplementedError
