@@ -128,10 +128,11 @@ class Converter:
 
     def _decimal_mark(self, name: str, cells: Cells) -> str:
         """The mark that this column shows, or else another."""
-        if mark := numerals.evident_mark(cells):
-            return mark
-        marked = filterfalse(self._missing_codes.__contains__, numerals.marked(cells))
-        doubtful = list(filter(numerals.readings, marked))
+        doubtful = []
+        for cell in filterfalse(self._missing_codes.__contains__, numerals.marked(cells)):
+            if len(marks := numerals.readings(cell)) == 1:
+                return marks[0]
+            doubtful += [cell] if marks else []
         if not doubtful:
             return "."
         for other in self.named:

@@ -10,10 +10,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import orjson
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
+from mismeasure.data.arrays import Cells
 from mismeasure.data.errors import check_choice, check_limit, quoted
 from mismeasure.data.extras import import_extra
 from mismeasure.data.output import AnyPath, whole_file
@@ -24,7 +26,7 @@ CELLS_AT_ONCE = 10_000
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a number.
 _FORMULA = re.compile(r"(?=\s*[=+\-@]|[\t\r])(?![-+]?[\d.,]+\Z)")
 _QUOTED = re.compile(r'[",;\t\r\n]')
-_SPECIAL = re.compile(r'[",;\t\r\n=+\-@]')
+_SPECIAL = '",;\t\r\n=+-@'
 
 
 def check_table_format(path: AnyPath) -> str:
@@ -51,28 +53,35 @@ def _write_delimited(delimiter: str, frame: pd.DataFrame, path: Path) -> None:
 def as_csv(frame: pd.DataFrame, delimiter: str = ",") -> Iterator[str]:
     """Blocks of lines, without the time that `to_csv` takes to spell floats."""
     names = _escaped(list(map(str, frame.columns)))
-    columns = [_numbers_or_text(column) for _, column in frame.items()]
-    texts = chain(names, *(column for column in columns if column.dtype == object))
+    columns, labels = zip(*(_coded(column) for _, column in frame.items()), strict=True)
     # Excel needs a byte-order mark to see UTF-8, but other readers are better off without one.
-    yield ("" if all(map(str.isascii, texts)) else "\ufeff") + delimiter.join(names) + "\n"
+    is_ascii = all(map(str.isascii, chain(names, *labels)))
+    yield ("" if is_ascii else "\ufeff") + delimiter.join(names) + "\n"
     step = 100 + CELLS_AT_ONCE // len(columns)
     for start in range(0, len(frame), step):
-        cells = (_spelt(column[start : start + step]) for column in columns)
+        parts = (column[start : start + step] for column in columns)
+        cells = (
+            text[part].tolist() if len(text) else _spelt(part)
+            for part, text in zip(parts, labels, strict=True)
+        )
         yield "\n".join(map(delimiter.join, zip(*cells, strict=True))) + "\n"
 
 
-def _numbers_or_text(column: "pd.Series[Any]") -> NDArray[Any]:
+def _coded(column: "pd.Series[Any]") -> tuple[NDArray[Any], Cells]:
+    """A column's numbers and no labels; or its positions among labels that are ready to write."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
-        return column.to_numpy()
+        return column.to_numpy(), np.empty(0, object)
     # Identifiers are all different, and looking for repeats among them is slow.
     if infer_dtype(column) == "string":
-        return np.array(_escaped(column.to_numpy(object, na_value="").tolist()), object)
-    codes, values = pd.factorize(column)
-    return np.array([*_escaped(list(map(str, values.tolist()))), ""], object)[codes]
+        codes, labels = np.arange(len(column)), column.to_numpy(object, na_value="").tolist()
+    else:
+        codes, values = pd.factorize(column)
+        labels = [*map(str, values.tolist()), ""]
+    return codes, np.array(_escaped(labels), object)
 
 
 def _escaped(cells: list[str]) -> list[str]:
-    if not _SPECIAL.search("".join(cells)):
+    if not any(map("".join(cells).__contains__, _SPECIAL)):
         return cells
     inert = ("'" + cell if _FORMULA.match(cell) else cell for cell in cells)
     return ['"' + cell.replace('"', '""') + '"' if _QUOTED.search(cell) else cell for cell in inert]
@@ -80,10 +89,6 @@ def _escaped(cells: list[str]) -> list[str]:
 
 def _spelt(values: NDArray[Any]) -> list[str]:
     """Numbers in the fewest digits that read back exactly, and NaN as an empty cell."""
-    import orjson
-
-    if values.dtype == object:
-        return list(values)
     text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
     cells = text[1:-1].replace(b"null", b"").decode().split(",")
     for at in np.flatnonzero(np.isinf(values)):
