@@ -180,6 +180,16 @@ def test_copies_within_a_cluster_add_no_precision():
     np.testing.assert_allclose(fit.conf_int(), single.conf_int(), rtol=2e-3)
 
 
+def test_the_test_of_constant_rates_counts_clusters_not_rows():
+    data = DATA.assign(id=DATA.index // 5)
+    rows, many, few = (
+        mm.regress("linear ~ w + x", data, error=CHECKED, cluster=by).differential_test()
+        for by in (None, "id", "g")
+    )
+    assert (many.df, few.df) == ((2, 298), (2, 1))
+    assert many.pvalue == pytest.approx(rows.pvalue, abs=0.15)
+
+
 def test_overdispersed_counts_move_the_default_to_the_corrected_score():
     data, random = simulate(6000), np.random.default_rng(1)
     assert mm.regress("poisson ~ w + x", data, "poisson", error=KNOWN).method == "likelihood"

@@ -157,11 +157,7 @@ class LikelihoodRegression(Regression):
         error = replace(model.error, rates=str(Formula(terms=terms)))
         wider = Likelihood(replace(problem, error=error).sample, problem.covariance)
         if wider.kind == "robust":
-            slopes = [
-                n.startswith("logit_f") and ":Intercept" not in n for n in wider.mixture.names
-            ]
-            values, covariance = wider.estimate.values, wider.estimate.covariance
-            return HypothesisTest.wald(name, null, values[slopes], covariance[slopes][:, slopes])
+            return _slopes_test(name, null, wider)
         df = identify(wider).rank - self.n_parameters
         return HypothesisTest.likelihood_ratio(name, null, wider.loglik, self.loglik, df)
 
@@ -197,6 +193,13 @@ class LikelihoodRegression(Regression):
         content = {"at_boundary": self.at_boundary, "identification": self.identification}
         other = {"link_check": self.link_check()} if self._extras.other_link else {}
         return super()._content() | content | other
+
+    def _answer(self) -> str:
+        doubt = self.identification.weak and self.identification.identified
+        return (
+            super()._answer()
+            + " The data say little about the rates, so treat this with care." * doubt
+        )
 
     def _describe(self) -> tuple[dict[str, str], list[Block], list[str]]:
         kind = "95% profile-likelihood limits"
@@ -234,6 +237,21 @@ def _refuse_impossible(problem: Problem) -> None:
         if rate == 0:
             found = (sample.truth == value) & (sample.label != value)
             problem.used.refuse(found, f"{name} is given as 0, but checking found such errors")
+
+
+def _slopes_test(name: str, null: str, fit: Likelihood) -> HypothesisTest:
+    """Wald's, as Hotelling's F: a sandwich from few clusters is noisy."""
+    slopes = [n.startswith("logit_f") and not n.endswith(":Intercept") for n in fit.mixture.names]
+    estimate, clusters = fit.estimate, fit.sample.clusters
+    test = HypothesisTest.wald(
+        name, null, estimate.values[slopes], estimate.covariance[slopes][:, slopes]
+    )
+    units, df = len(fit.sample.y) if clusters is None else int(clusters.max()) + 1, sum(slopes)
+    if not test.available or units <= df:
+        return HypothesisTest(name, null, note="the rates' slopes have no covariance matrix")
+    return HypothesisTest.f(
+        name, null, test.statistic * (units - df) / (df * (units - 1)), (df, units - df)
+    )
 
 
 def _profiled(fit: Likelihood) -> tuple[str, ...]:

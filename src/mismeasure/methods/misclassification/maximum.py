@@ -203,7 +203,8 @@ def _rate_error(mixture: Mixture, theta: Floats) -> float:
         theta = _with_rates(mixture, theta, np.zeros(2))
     covariance = invert_information(mixture.expected_information(theta), mixture.estimated)
     rates, positions = mixture.typical_rates(theta), mixture.rate_positions
-    slopes = np.where(mixture.varies, rates * (1 - rates), 1)
+    # A logit far below 0 says little, however small its error looks on the scale of the rate.
+    slopes = np.where(mixture.varies, np.maximum(rates * (1 - rates), 0.1), 1)
     errors = (slopes * np.sqrt(covariance.diagonal()[positions]))[
         np.isin(positions, mixture.unknown_rates)
     ]

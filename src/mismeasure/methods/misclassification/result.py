@@ -13,7 +13,7 @@ from scipy.special import stdtr
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data, Dataset
-from mismeasure.data.errors import check_choice, check_fraction
+from mismeasure.data.errors import check_choice, check_fraction, listing
 from mismeasure.data.findings import Finding
 from mismeasure.data.formula import Formula, Term
 from mismeasure.data.misclassified import RATE_NAMES, Misclassified
@@ -289,7 +289,7 @@ class Regression(PresentedFit):
                 f"Allowing for the errors in {self.model.error.column}, the coefficient of {term} "
                 f"is {number(estimate, 3)} (95% interval {number(lower, 3)} to {number(upper, 3)})"
             )
-            if np.isfinite(self.error_rates).all():
+            if np.isfinite(self.error_rates).all() and not self.model.error.rates_vary:
                 zeros, ones = map(percent, self.error_rates)
                 answer = f"{zeros} of true 0s and {ones} of true 1s are labelled wrongly. {answer}"
         if np.isfinite(naive):
@@ -310,7 +310,10 @@ class Regression(PresentedFit):
 
     def _tests(self) -> list[Table]:
         tests = [test for test in self._extras.tests if test.available]
-        rows = {test.name: (test.statistic, test.df, test.pvalue) for test in tests}
+        rows = {
+            test.name: (test.statistic, listing(np.atleast_1d(test.df)), test.pvalue)
+            for test in tests
+        }
         frame = pd.DataFrame(rows.values(), list(rows), ["statistic", "df", "pvalue"])
         note = " ".join(f"A small p-value denies that {test.null}." for test in tests)
         return [Table("Tests", frame.rename_axis("test"), note)] if tests else []
