@@ -365,5 +365,5 @@ def test_stepwise_selection_keeps_the_rows_and_the_terms_that_matter():
         full = mm.regress(formula, data_for(name).assign(noise=noise), error=ERROR)
         chosen = mm.stepwise(full, enter=0.001).fit
         assert (str(chosen.formula), chosen.nobs) == (kept, 3950)
-    with pytest.raises(mm.InputError, match="no coefficients to select among"):
+    with pytest.raises(mm.InputError, match="stepwise takes"):
         mm.stepwise(fit_by("kernel"), direction="backward")

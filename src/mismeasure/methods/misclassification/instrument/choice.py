@@ -213,10 +213,9 @@ def _fit_sieve(model: _Model) -> ChoiceFit:
     rates, prevalence = (each.matrix(sample.covariates) for each in series)
     sieve = Sieve(sample, link_code(model.family), model.designs, rates, prevalence)
     best = sieve.fit(model.naive.coefficients)
-    estimates, jacobian = _sieve_estimates(sieve, model.to_coefficients, best.theta)
-    covariance, flat = sieve.covariance(best.theta)
-    is_lost = flat.undetermined(jacobian)
-    estimates, covariance = without(is_lost, estimates, transformed(covariance, jacobian))
+    covariance, is_lost = sieve.covariance(best.theta, model.to_coefficients)
+    estimates = _sieve_estimates(sieve, model.to_coefficients, best.theta)
+    estimates, covariance = without(is_lost, estimates, covariance)
     names = (*model.index.names(model.problem.regressor), *RATE_NAMES)
     findings = best.convergence.findings() + advice.implausible(estimates[-2:], " on average")
     if is_lost.any():
@@ -246,18 +245,15 @@ def _fit_sieve(model: _Model) -> ChoiceFit:
     )
 
 
-def _sieve_estimates(sieve: Sieve, change: Floats, theta: Floats) -> tuple[Floats, Floats]:
-    rates, by_rates = sieve.mean_rates(theta)
-    by_coefficients = change @ np.eye(len(change), len(theta))
-    estimates = np.r_[by_coefficients @ theta, rates.round(12)]
-    return estimates, np.vstack([by_coefficients, by_rates])
+def _sieve_estimates(sieve: Sieve, change: Floats, theta: Floats) -> Floats:
+    return np.array([*change @ theta[: len(change)], *sieve.mean_rates(theta)[0].round(12)])
 
 
 def _resampled_sieve(sieve: Sieve, change: Floats, theta: Floats, sample: Sample) -> Floats:
     sieve = replace(sieve, sample=sample)
     # A logit that has run off must be brought back, or no resample could move it.
     start = np.r_[theta[: len(change)], theta[len(change) :].clip(-5, 5)]
-    return _sieve_estimates(sieve, change, sieve.settled(sieve.climb(start).theta))[0]
+    return _sieve_estimates(sieve, change, sieve.settled(sieve.climb(start).theta))
 
 
 def _fit_minimum_distance(model: _Model) -> ChoiceFit:
@@ -291,8 +287,8 @@ def _project(
     model: _Model, window: Window, smooth: Smooth, sample: Sample
 ) -> tuple[Floats, Floats, float]:
     """Least squares of F⁻¹(local probability) on the designs, rows' influence, share clipped."""
-    link = link_code(model.family)
-    local = np.array([window.smoother.at_rows(smooth, mean) for mean in (MEAN_0, MEAN_1)])
+    link, smoother = link_code(model.family), window.smoother
+    local = np.array([smoother.at_rows(smooth, mean) for mean in (MEAN_0, MEAN_1)])
     is_used = window.inside & ~np.isnan(local[0, 0])
     (chances, moves), weights = np.nan_to_num(local.swapaxes(0, 1)), sample.weights * is_used
     is_clipped = np.abs(chances - 0.5) > 0.5 - CLIP
@@ -300,8 +296,11 @@ def _project(
     weighted = model.designs.mT * weights
     inverse = invert_information((weighted @ model.designs).sum(axis=0))
     theta = inverse @ np.einsum("tcr,tr->c", weighted, targets)
-    pulls = targets - model.designs @ theta + moves * ~is_clipped / link_values(link, targets)[2]
-    influence = np.einsum("tr,trc->rc", pulls * is_used, model.designs) @ inverse
+    # A row moves the probabilities at its neighbours, so it counts as far as those are used.
+    reach = smoother.interpolate(smoother.local_mean(smooth.kernel, is_used * 1.0, sample.weights))
+    pulls = (targets - model.designs @ theta) * is_used
+    pulls += reach * moves * ~is_clipped / link_values(link, targets)[2]
+    influence = np.einsum("tr,trc->rc", pulls, model.designs) @ inverse
     return theta, influence, float(is_clipped.mean(axis=0) @ weights / (weights.sum() or 1))
 
 

@@ -178,7 +178,7 @@ class InstrumentFit(PresentedFit):
         values = self._predicted(dataset, "missing" if data is None else "raise")
         return pd.DataFrame(values, dataset.index, QUANTITIES)
 
-    # What mm.stepwise needs.
+    # What mm.stepwise needs, besides `parameters_of` in the fits that have coefficients.
 
     @property
     def required_terms(self) -> tuple[Term, ...]:
@@ -188,12 +188,6 @@ class InstrumentFit(PresentedFit):
     @property
     def has_likelihood(self) -> bool:
         return False  # even the sieve's series change with the terms, which spoils the ratio
-
-    def parameters_of(self, term: Term) -> list[str]:
-        raise InputError(
-            f"The method {quoted(self.method)} has no coefficients to select among; use 'linear' "
-            "or 'sieve'."
-        )
 
     def refit(self, terms: Sequence[Term]) -> Self:
         fit = require_rows(require_rows(self.rows).refit)(str(self.formula.with_terms(terms)))

@@ -111,7 +111,7 @@ class KernelFit(InstrumentFit):
 
     def _with_draws(self, draws: Floats, seed: int) -> Self:
         window = Window.of(require_rows(self.rows).problem)
-        errors = _resampled_errors(window, min(len(draws), BAND_RESAMPLES), seed)
+        errors = _resampled_errors(window, self.surface.raw, min(len(draws), BAND_RESAMPLES), seed)
         surface = replace(self.surface, errors=errors)
         return replace(super()._with_draws(draws, seed), surface=surface)
 
@@ -218,16 +218,16 @@ def fit_kernel(problem: Problem) -> KernelFit:
     smooth = smooths[1]
     findings = local_findings(window, smooth)
     averages = np.array([_average(window, each, sample) for each in smooths])
-    errors = smooth.everywhere(smooth.form.errors)
+    raw, errors = smooth.everywhere(smooth.form.values), smooth.everywhere(smooth.form.errors)
     tests = Diagnostics("kernel", kernel_tests(window, smooth, window.trim.mean(axis=1)))
     if sample.clusters is not None:
-        errors = _resampled_errors(window, BAND_RESAMPLES, problem.settings.seed)
+        errors = _resampled_errors(window, raw, BAND_RESAMPLES, problem.settings.seed)
         tests = Diagnostics("parametric", in_form(problem, "parametric", "linear"))
     surface = Surface(
         window.layout,
         window.smoother.grid,
         smooth.everywhere(nonnegative_rates(smooth.form)),
-        smooth.everywhere(smooth.form.values),
+        raw,
         errors,
         smooth.everywhere(smooth.cells.first_stage),
         smooth.everywhere(is_admissible(smooth.form.values, smooth.cells, sample.is_binary)),
@@ -272,12 +272,14 @@ def _resampled_average(window: Window, sample: Sample) -> Floats:
     return _average(window, window.smoother.smooth(window.bandwidth, sample.weights), sample)[:1]
 
 
-def _resampled_surface(window: Window, sample: Sample) -> Floats:
+def _resampled_departure(window: Window, fitted: Floats, sample: Sample) -> Floats:
+    """How far a resample's surface lies from the fitted one; in single precision, for memory."""
     smooth = window.smoother.smooth(window.bandwidth, sample.weights)
-    return smooth.everywhere(smooth.form.values).astype(np.float32)
+    return (smooth.everywhere(smooth.form.values) - fitted).astype(np.float32)
 
 
-def _resampled_errors(window: Window, resamples: int, seed: int) -> Floats:
-    draws = resampled(partial(_resampled_surface, window), window.smoother.sample, resamples, seed)
-    errors = np.ma.masked_invalid(draws, copy=False).std(axis=0, ddof=1, dtype=np.float64)
-    return np.asarray(errors.filled(np.nan))
+def _resampled_errors(window: Window, fitted: Floats, resamples: int, seed: int) -> Floats:
+    departure = partial(_resampled_departure, window, fitted)
+    draws = resampled(departure, window.smoother.sample, resamples, seed)
+    errors = [np.ma.masked_invalid(each).std(axis=1, ddof=1).filled(np.nan) for each in draws.T]
+    return np.array(errors, np.float64).T

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit, logit
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.inference.covariance import transformed
 from mismeasure.inference.identifiability import Flat, Runaway, generalised_inverse
 from mismeasure.inference.links import link_values
 from mismeasure.inference.optimise import Optimum, Point, maximise
@@ -28,6 +29,8 @@ STARTS = (0.3, 0.7)
 LARGEST_STEP = 2.0
 # A rate that accounts for less than this part of one row is 0, and gets this logit.
 VANISHED, ZERO_LOGIT = 0.05, -30.0
+# A rate is near 0 unless it lies this many errors above.
+CLEAR = 3
 # The steepest logits, by standard deviation of a covariate. A free one can turn into a step
 # that sets a single row apart.
 STEEPEST_RATE, STEEPEST_PREVALENCE = 3.0, 10.0
@@ -116,28 +119,36 @@ class Sieve:
                 theta[block.start] = ZERO_LOGIT
         return theta
 
-    def covariance(self, theta: Floats) -> tuple[Floats, Flat]:
-        """The inverse information, or the sandwich for clusters, and the flat directions.
+    def covariance(self, theta: Floats, change: Floats) -> tuple[Floats, Bools]:
+        """Of `change` times the coefficients, and the mean rates; and which are undetermined.
 
-        The logit of a rate of 0 has no curvature. The scores still give the information in the
-        rate itself, so its uncertainty is carried as if it could pass below 0.
+        Near a rate of 0 the curvature in its logit misleads or vanishes. The information is then
+        taken from the scores in the rates themselves, as if they could pass below 0.
         """
-        scale, free = np.ones(len(theta)), np.abs(theta) < self.limits
-        is_zero = [theta[block.start] == ZERO_LOGIT for block in self.blocks[1:3]]
-        rates = zip(self.blocks[1:3], self.mean_rates(theta)[0], is_zero, strict=True)
-        for block, mean, has_vanished in rates:
-            scale[block] = 1 / mean
-            free[block][1:] &= not has_vanished
-        if any(is_zero):
-            information = replace(self.sample, clusters=None).spread(self.scores(theta) * scale)
-        else:
-            information = np.asarray(self(theta).information) * np.outer(scale, scale)
+        means, by_rates = self.mean_rates(theta)
+        jacobian = np.vstack([change @ np.eye(len(change), len(theta)), by_rates])
+        free = np.abs(theta) < self.limits
+        scores = None if self.sample.clusters is None else self.scores(theta)
+        covariance, is_lost = self._invert(self(theta).information, free, scores, jacobian)
+        if not is_lost[-2:].any() and (means**2 > CLEAR**2 * covariance.diagonal()[-2:]).all():
+            return covariance, is_lost
+        scores = self.scores(theta)
+        for row, block in zip(jacobian[-2:], self.blocks[1:3], strict=True):
+            logits = self.rates @ theta[block]
+            scores[:, block] /= (expit(logits) * expit(-logits) + 1e-300)[:, None]
+            row[block], free[block] = self.sample.mean(self.rates), True
+        information = replace(self.sample, clusters=None).spread(scores)
+        return self._invert(information, free, scores, jacobian)
+
+    def _invert(
+        self, information: Any, free: Bools, scores: Floats | None, jacobian: Floats
+    ) -> tuple[Floats, Bools]:
         flat = Flat.at(information, free)
         covariance = generalised_inverse(information, flat.count, free)
         covariance[~free] = covariance[:, ~free] = 0
-        if self.sample.clusters is not None:
-            covariance = covariance @ self.sample.spread(self.scores(theta) * scale) @ covariance
-        return covariance * np.outer(scale, scale), flat
+        if scores is not None and self.sample.clusters is not None:
+            covariance = covariance @ self.sample.spread(scores) @ covariance
+        return transformed(covariance, jacobian), flat.undetermined(jacobian)
 
     def _take(self, rows: Ints) -> Self:
         return replace(

@@ -113,6 +113,7 @@ class Kernel:
 class Smooth:
     """The closed form at those nodes that have enough rows nearby."""
 
+    kernel: Kernel
     solved: Bools  # (nodes,)
     cells: Cells  # of the solved nodes, as are the next two
     form: ClosedForm
@@ -143,8 +144,7 @@ class Smoother:
         kernel = Kernel(self.grid, bandwidth)
         if self.centre:
             # Taking out the fit of y on z leaves the effect alone, and most smoothing bias goes.
-            pooled = self._bin(weights, weights * y).sum(axis=(-3, -2), keepdims=True)
-            trend = kernel.first(kernel.line(pooled)[0], pooled)[:, 0, 0, 1]
+            trend = self.local_mean(kernel, y, weights)
             y = y - self.interpolate(trend)
         sums = self._bin(weights, weighted := weights * y, weighted * y)
         line, mass = kernel.line(sums)
@@ -156,7 +156,12 @@ class Smoother:
         form = solve(cells)
         form.values[:, [MEAN_0, MEAN_1]] += sample.unit * trend[solved, None]
         density = mass[solved] / mass[solved].sum(axis=1, keepdims=True)
-        return Smooth(solved, cells, form, density, y)
+        return Smooth(kernel, solved, cells, form, density, y)
+
+    def local_mean(self, kernel: Kernel, values: Floats, weights: Floats) -> Floats:
+        """At every node, over all cells together."""
+        pooled = self._bin(weights, weights * values).sum(axis=(-3, -2), keepdims=True)
+        return kernel.first(kernel.line(pooled)[0], pooled)[:, 0, 0, 1]
 
     def interpolate(self, at_nodes: Floats) -> Floats:
         return np.asarray(self.shares @ at_nodes.repeat(self._n_cells))
