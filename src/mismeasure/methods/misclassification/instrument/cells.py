@@ -130,6 +130,9 @@ class ClosedForm:
     def errors(self) -> Floats:
         return np.asarray(np.sqrt(self.covariance.diagonal(0, -2, -1).clip(0)))
 
+    def _is_consistent(self) -> bool:
+        return self.values.shape[-1:] == (len(QUANTITIES),)
+
 
 def solve(cells: Cells) -> ClosedForm:
     """From the lines E[y] = k + θp and E[xy] = A + Bp in the share p of reports.

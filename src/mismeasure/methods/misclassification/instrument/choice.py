@@ -72,6 +72,9 @@ class RateSeries:
     series: Series
     logits: Floats  # (terms, 2)
 
+    def _is_consistent(self) -> bool:
+        return self.logits.shape == (1 + len(self.series.columns), 2)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ChoiceFit(InstrumentFit):
@@ -126,6 +129,10 @@ class ChoiceFit(InstrumentFit):
             covariates = designs[0, :, 2 : len(self.index.covariates.names) + 1]
             rates = expit(self.rate_series.series.matrix(covariates) @ self.rate_series.logits)
         return np.column_stack([chances[1] - chances[0], *chances, rates.round(12)])
+
+    def _is_consistent(self) -> bool:
+        rates, size = self.rate_series, len(self.index.covariates.names) - 1
+        return super()._is_consistent() and (not rates or len(rates.series.centres) == size)
 
     def _answer(self) -> str:
         estimate, naive = self.estimates[1], self.naive_estimates[1]

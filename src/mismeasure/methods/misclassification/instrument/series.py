@@ -8,6 +8,7 @@ import numpy as np
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.design import aliased_columns
 from mismeasure.methods.misclassification.instrument.sample import Sample
+from mismeasure.methods.misclassification.instrument.settings import MAX_DEGREE
 
 
 @dataclass(frozen=True)
@@ -37,3 +38,8 @@ class Series:
             for _ in range(power):  # far quicker than NumPy's power of a negative number
                 matrix[:, at] *= standard[column]
         return matrix
+
+    def _is_consistent(self) -> bool:
+        shapes = (self.scales.shape, self.powers.shape) == (self.centres.shape, self.columns.shape)
+        in_range = set(self.columns) <= set(range(len(self.centres)))
+        return shapes and in_range and self.powers.max(initial=0) <= MAX_DEGREE
