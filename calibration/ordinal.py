@@ -116,7 +116,7 @@ def stereotype(random, rows):
 
 STUDIES = [
     Study("15 clusters of 10 to 20", partial(clustered, clusters=15, size=(10, 20), tests=True)),
-    Study("60 clusters of 10 to 30", partial(clustered, clusters=60, size=(10, 30), tests=True)),
+    Study("60 clusters of 5 to 25", partial(clustered, clusters=60, size=(5, 25), tests=True)),
     Study("150 clusters of 1 to 4", partial(clustered, clusters=150, size=(1, 4)), awkward=True),
     Study("Random slopes, 40 clusters of 25", slopes),
     Study("40 raters crossed with 20 items", crossed),

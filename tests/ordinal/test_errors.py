@@ -68,6 +68,12 @@ def test_with_every_row_checked_the_recorded_grades_do_not_matter():
     )
 
 
+def test_one_step_errors_can_be_tested_against_any_errors():
+    assert fitted(truth="truth", adjacent=True).compare(fitted(truth="truth")).df == 10
+    with pytest.raises(mm.InputError, match="validation data"):
+        fitted(truth="truth").compare(fitted(counts=COUNTS))
+
+
 def test_one_step_rates_may_be_known_or_counted():
     known, counted = fitted(down=0.1, up=0.15), fitted(down=(10, 100), up=(15, 100))
     assert_allclose(known.params, fitted(matrix=MATRIX).params)
@@ -219,6 +225,7 @@ def test_scores_out_of_order_are_tied_exactly():
 
 def test_the_stereotype_model_says_when_its_scores_mean_little():
     assert "weak_scores" in codes(mm.stereotype("y ~ f", TRUE))
+    assert mm.stereotype("y ~ x + I(2 * x)", TRUE).coef.isna().tolist() == [False, True]
     assert mm.stereotype("y ~ 1", TRUE).undetermined == ("score[2]", "score[3]")
     assert "separation" in codes(mm.stereotype("y ~ latent", TRUE))
     with pytest.raises(mm.InputError, match="no random effects"):

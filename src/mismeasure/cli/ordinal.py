@@ -64,7 +64,10 @@ class Errors:
     def about(self, column: str) -> "Misclassified | None":
         if self == Errors():
             return None
-        rates = {"down": parse_rate("--down", self.down), "up": parse_rate("--up", self.up)}
+        rates: dict[str, Any] = {
+            "down": parse_rate("--down", self.down),
+            "up": parse_rate("--up", self.up),
+        }
         return mm.Misclassified(column, **vars(self) | rates)
 
 
@@ -182,6 +185,7 @@ def ordinal(
     dataset = dataset if classes is None else _cut(dataset, outcome, classes, ties)
     common: dict[str, Any] = {"levels": split(levels) or None, "weights": weights}
     fit: Any
+    shown: Any
     if stereotype:
         fit = shown = mm.stereotype(formula, dataset, **common)
     else:

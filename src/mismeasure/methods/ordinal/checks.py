@@ -87,7 +87,7 @@ class TermCheck(Check):
         if failing:
             answer += (
                 f" It fails for {listing(failing)}; refit with "
-                f"{self.remedy}='{' + '.join(failing)}'."
+                f"{self.remedy}={' + '.join(failing)!r}."
             )
         blocks = [test_table(self.assumption.capitalize(), [self.test, *self.by_term], "term")]
         if self.brant and self.brant.available:

@@ -60,7 +60,7 @@ class Comparison(Check):
 
     @property
     def table(self) -> pd.DataFrame:
-        """One row for each model. `against` is the number of the nested one it is tested against."""
+        """One row for each model. `against` numbers the nested one that it is tested against."""
         rows = [
             (
                 label,

@@ -108,7 +108,7 @@ class Coordinates:
 
 
 def term_spans(widths: Sequence[int]) -> Iterator[tuple[slice, slice]]:
-    """For each random term, where its effects lie among all effects, and likewise its parameters."""
+    """For each random term, where its effects lie among all, and likewise its parameters."""
     effect = parameter = 0
     for width in widths:
         count = width * (width + 1) // 2

@@ -41,8 +41,8 @@ def aliasing(names: Sequence[str]) -> Iterator[Finding]:
     if names:
         yield Finding(
             "aliased",
-            f"The other terms determine {listing(map(quoted, names))}, so there is no estimate. The "
-            "rest of the fit is valid, and as it would be without.",
+            f"The other terms determine {listing(map(quoted, names))}, so there is no estimate. "
+            "The rest of the fit is valid, and as it would be without.",
         )
 
 
@@ -81,18 +81,19 @@ def _flatness(solution: Solution) -> Iterator[Finding]:
     elif names:
         yield separation(names)
     elif np.isnan(fitted.covariance.diagonal()[~fitted.on_bound]).any():
+        can_refine = fitted.nodes == 1 and len({term.name for term in model.random}) == 1
         yield Finding(
             "no_standard_errors",
-            "The likelihood has no clear peak, so there are no standard errors; simplify the "
-            "model, starting with its random effects.",
+            "The likelihood has no clear peak, so there are no standard errors; "
+            f"{'give quadrature=9, or ' * can_refine}simplify the model.",
         )
 
 
 def _contradiction(symptom: str) -> Finding:
     return Finding(
         "errors_contradict_data",
-        f"The error rates contradict the data: {symptom}. Check that the matrix has true categories "
-        "as rows and does not overstate the errors; with few rows, merge rare categories.",
+        f"The error rates contradict the data: {symptom}. Check that the matrix has true "
+        "categories as rows and does not overstate errors; with few rows, merge rare categories.",
     )
 
 
@@ -127,8 +128,8 @@ def _boundaries(solution: Solution) -> Iterator[Finding]:
     ):
         yield Finding(
             "singular_correlation",
-            f"The estimate of {listing(names)} is at the edge of what is possible: one effect follows "
-            "from the others. The fit is valid, but the data support fewer effects; try || for |.",
+            f"The estimate of {listing(names)} is at the edge of what is possible: one effect "
+            "follows from the others. The fit is valid, but try fewer effects, or || for |.",
         )
 
 

@@ -149,7 +149,7 @@ class Problem:
         return theta
 
     def modes(self, theta: Floats, mode: Mode) -> Iterator[tuple[Floats, Floats]]:
-        """For each random term, its effects' modes and their variances: (clusters, effects) each."""
+        """For each random term, the modes and their variances: (clusters, effects) each."""
         likelihood, coordinates, inverse = self.likelihood, self.coordinates, mode.factor.inverse()
         pattern, groupings = likelihood.pattern, likelihood.sample.groupings
         for at, (effects, _) in enumerate(term_spans(coordinates.widths)):
@@ -178,7 +178,7 @@ class Problem:
         return np.nan_to_num(information)
 
     def covariance(self, optimum: Optimum) -> tuple[Floats, Flat, bool]:
-        """In the search's coordinates; the flat directions; and whether they are flat everywhere."""
+        """The inner covariance; the flat directions; and whether they are flat everywhere."""
         theta, free, sample = optimum.theta, optimum.free, self.likelihood.sample
         # A step in a rare dummy moves its few rows far; flatness is judged by those rows.
         units = np.ones(len(theta))

@@ -17,7 +17,7 @@ from mismeasure.methods.ordinal.sample import Sample
 from mismeasure.methods.ordinal.sparse import Factor, Pattern
 
 MODE_TOLERANCE = 1e-8
-MAX_MODE_STEPS = 200
+MAX_MODE_STEPS = 80
 
 
 class Mode(NamedTuple):

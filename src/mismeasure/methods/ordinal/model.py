@@ -1,4 +1,4 @@
-"""What a cumulative model learnt from its formulas: its designs, and the names of its parameters."""
+"""What a cumulative model learnt from its formulas: its designs and its parameters' names."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -4,8 +4,9 @@ A term's correlations are searched as partial correlations, which can each take 
 to 1. Those with the effect that is conditioned on first are the correlations themselves.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -19,6 +20,11 @@ from mismeasure.methods.ordinal.model import Role
 from mismeasure.methods.ordinal.sample import Sample
 
 NEARLY_ONE = 0.9999
+MAX_EVALUATIONS = 800  # for one parameter; about 80 are usual
+
+
+class _TooRugged(Exception):
+    """A profile that cannot be followed rules nothing out."""
 
 
 def profile(sample: Sample, fitted: Estimate, roles: Ints, wanted: Bools, level: float) -> Floats:
@@ -45,16 +51,21 @@ def profile(sample: Sample, fitted: Estimate, roles: Ints, wanted: Bools, level:
         optimum = Optimum(
             start.clip(lower, upper), top, is_regular, fitted.convergence, information
         )
-        objective = partial(_objective, problem, partial(recode, _from_partials))
-        limits[:, at] = profile_interval(
-            objective, optimum, at, steps[at], level, lower=lower, upper=upper
-        )
+        objective = partial(_objective, problem, partial(recode, _from_partials), count())
+        try:
+            limits[:, at] = profile_interval(
+                objective, optimum, at, steps[at], level, lower=lower, upper=upper
+            )
+        except _TooRugged:
+            limits[:, at] = lower[at], upper[at]
     return np.select([limits == lower, limits == upper], [floor, ceiling], limits)
 
 
 def _objective(
-    problem: Problem, spreads: Callable[[Floats], Floats], values: Floats
+    problem: Problem, spreads: Callable[[Floats], Floats], calls: Iterator[int], values: Floats
 ) -> Point | None:
+    if next(calls) > MAX_EVALUATIONS:
+        raise _TooRugged
     coordinates = problem.coordinates
 
     def factors(part: Floats) -> Floats:

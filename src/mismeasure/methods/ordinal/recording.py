@@ -65,6 +65,11 @@ class Recording:
         return not self.names and bool((self.known.diagonal() == 1).all())
 
     @property
+    def is_free(self) -> bool:
+        """Whether every error has a rate of its own."""
+        return len(self.names) == self.known.size - len(self.known)
+
+    @property
     def is_unvalidated(self) -> bool:
         """Whether some rate rests on the shape of the link alone."""
         return not self.trials.all()

@@ -42,7 +42,7 @@ class Request:
     @classmethod
     def open(cls, text: str, data: Data, **options: Any) -> Self:
         """`options` are fields, with `nominal`, `scale` and `trend` as the user wrote them."""
-        sides = {
+        sides: dict[str, Any] = {
             name: side(name, options.pop(name, None)) for name in ("nominal", "scale", "trend")
         }
         needed = [column for formula in sides.values() for column in formula.columns]
@@ -57,7 +57,7 @@ class Request:
         formula = replace(formula, intercept=True, terms=tuple(sorted(terms, key=len)))
         idle = {"with weight 0": dataset.weights(weights) == 0} if weights else None
         keep, row_count = dataset.complete([*formula.columns, *needed, cluster], idle)
-        request = cls(formula, dataset, dataset.take(keep), row_count, **options | sides)
+        request = cls(formula, dataset, dataset.take(keep), row_count, **options, **sides)
         request._check([*needed, *(c for term in formula.random for c in term.effects.columns)])
         return request
 
@@ -123,7 +123,7 @@ class Request:
             raise InputError(f"{quoted(self.response)} is both the outcome and a covariate.")
         if self.cluster and self.formula.random:
             raise InputError(
-                "cluster gives robust errors for a model without random effects; use one or the other."
+                "cluster gives robust errors in place of random effects; use one or the other."
             )
         if both := set(self.nominal.terms) & set(self.trend.terms):
             raise InputError(f"{quoted(':'.join(min(both)))} can be nominal or a trend, not both.")

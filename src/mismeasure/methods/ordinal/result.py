@@ -22,7 +22,11 @@ from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
 from mismeasure.methods.ordinal import checks, comparison, components, goodness, plots, summary
 from mismeasure.methods.ordinal.covariates import Covariates
 from mismeasure.methods.ordinal.diagnosis import aliased, diagnose
-from mismeasure.methods.ordinal.intervals import approximate_limits, degrees_of_freedom
+from mismeasure.methods.ordinal.intervals import (
+    approximate_limits,
+    degrees_of_freedom,
+    needs_profile,
+)
 from mismeasure.methods.ordinal.margins import marginal_effects
 from mismeasure.methods.ordinal.model import Model, Role
 from mismeasure.methods.ordinal.prediction import predict, prediction_frame, rows_to_predict
@@ -35,7 +39,6 @@ from mismeasure.methods.ordinal.stereotypes import StereotypeFit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NEAR_ZERO = 0.4  # a standard deviation whose error is this share of it
 METHODS = ("auto", "wald", "profile")
 
 
@@ -70,11 +73,6 @@ class OrdinalFit(PresentedFit):
         at = pd.Index(model.names).get_indexer(pd.Index(names))
         hidden = (at < 0) | fitted.undetermined[at]
         estimates, covariance = without(hidden, fitted.values[at], fitted.covariance[at][:, at])
-        is_near_zero = fitted.covariance.diagonal() > (NEAR_ZERO * fitted.values) ** 2
-        profiled = (fitted.on_bound | is_near_zero) & (model.roles == Role.DEVIATION)
-        profiled |= fitted.on_bound & (model.roles == Role.CORRELATION)
-        if model.recording.is_unvalidated:
-            profiled |= model.roles != Role.THRESHOLD
         return cls(
             names=tuple(names),
             estimates=estimates,
@@ -90,7 +88,7 @@ class OrdinalFit(PresentedFit):
             values=fitted.values,
             value_covariance=fitted.covariance,
             degrees=degrees_of_freedom(model, solution.sample),
-            profiled=profiled & ~fitted.undetermined & (request.cluster is None),
+            profiled=needs_profile(model, fitted) & (request.cluster is None),
             nodes=fitted.nodes,
             cluster=request.cluster,
             solution=solution,
@@ -115,7 +113,7 @@ class OrdinalFit(PresentedFit):
     @property
     def matrix(self) -> pd.DataFrame:
         """P(recorded | true), as given or estimated."""
-        rates = self.params[self.named(Role.RATE)].to_numpy(np.float64)
+        rates = self.estimates[len(self.names) - len(self.model.recording.names) :]
         table = pd.DataFrame(
             self.model.recording.matrix(rates), list(self.levels), list(self.levels)
         )
@@ -160,7 +158,7 @@ class OrdinalFit(PresentedFit):
         return table.rename_axis("term")
 
     def variance_components(self, level: float = 0.95) -> pd.DataFrame:
-        """For each grouping: clusters, variance, share of the latent variance, icc and its limits."""
+        """For each grouping: clusters, latent variance and its share, icc and its limits."""
         self._need_random_effects()
         limits = self.conf_int(level).loc[self.model.names].to_numpy(np.float64).T
         uncertainty = self.value_covariance, limits
@@ -286,6 +284,8 @@ class OrdinalFit(PresentedFit):
         # A nominal effect holds a trend, and both hold one effect for all thresholds.
         implied = {name for n in model.nominal.names for name in (n, f"trend({n})")}
         recording = model.recording
+        if recording.is_free:
+            implied |= {"down", "up", "down_and_up"}
         return comparison.Contestant(
             label=request.label,
             fit=self,

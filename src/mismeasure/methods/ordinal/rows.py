@@ -65,7 +65,8 @@ class Rows(NamedTuple):
         Returns p and the derivative by each η, and adds the other derivatives to `adjoint`.
         """
         out = np.empty((2, len(eta)))
-        _pull(*self, eta, *self._scratch(), out, seeds, *adjoint)
+        cuts, log_scale, mix, by_row = adjoint
+        _pull(*self, eta, *self._scratch(), out, seeds, cuts, log_scale, mix, by_row)
         return out[0], out[1]
 
     def _scratch(self) -> tuple[Floats, Floats, Floats]:
@@ -140,7 +141,7 @@ def _derivatives(
     sums: Floats,
     out: Floats,
 ) -> None:
-    end = np.intp(0)
+    end = min(0, len(eta))  # a literal 0 would compile `_run` twice
     while (start := end) < len(eta):
         end = _run(link, kind, window, mix, cuts, precision, eta, start, a, at_cut, sums)
         c, h, r0, r1, r2 = weights[start:end], precision[start:end], sums[2], sums[3], sums[4]
@@ -174,7 +175,7 @@ def _pull(
 ) -> None:
     # b, b0 and b1 are the derivatives by Σδ F, Σδ f and Σδ f′.
     b, b0, b1, part = sums[5], sums[6], sums[7], sums[8]
-    end = np.intp(0)
+    end = min(0, len(eta))  # a literal 0 would compile `_run` twice
     while (start := end) < len(eta):
         end = _run(link, kind, window, mix, cuts, precision, eta, start, a, at_cut, sums)
         count, own, c, h = end - start, kind[start], weights[start:end], precision[start:end]

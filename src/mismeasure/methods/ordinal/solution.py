@@ -120,7 +120,7 @@ def _check_terms_differ(request: Request, sample: Sample) -> None:
             is_repeated = shared or (first.effects.intercept and second.effects.intercept)
             if is_repeated and own.count == other.count and own.determines(other.codes):
                 raise InputError(
-                    f"{second} and {first} give the same clusters the same effect; keep one of them."
+                    f"{second} and {first} give the same clusters the same effect; keep one."
                 )
 
 

@@ -65,9 +65,14 @@ class StereotypeFit(PresentedFit):
         undetermined = tuple(compress(names, scored.undetermined))
         findings += [*aliasing(location.dropped), *scored.convergence.findings()]
         findings += _diagnose(scored, levels, undetermined, gain) if x.size else []
-        estimates, covariance = without(scored.undetermined, scored.values, scored.covariance)
+        aliased = 0, len(location.dropped)
+        estimates, covariance = without(
+            np.pad(scored.undetermined, aliased, constant_values=True),
+            np.pad(scored.values, aliased),
+            np.pad(scored.covariance, aliased),
+        )
         return cls(
-            names=tuple(names),
+            names=(*names, *location.dropped),
             estimates=estimates,
             covariance=covariance,
             nobs=request.nobs,
@@ -131,7 +136,7 @@ class StereotypeFit(PresentedFit):
         # Without covariates the scores mean nothing, and no ratio against that model is χ².
         family = "stereotype", bool(self.location.kept)
         label = f"{request.label}, stereotype"
-        return comparison.Contestant(label, self, request, family, frozenset(self.names))
+        return comparison.Contestant(label, self, request, family, frozenset(self.location.names))
 
     def _interval(self, level: float) -> tuple[Floats, Floats]:
         lower, upper = super()._interval(level)
@@ -144,7 +149,7 @@ class StereotypeFit(PresentedFit):
 
     def _is_consistent(self) -> bool:
         size = 2 * len(self.levels) - 3 + len(self.location.kept)
-        return super()._is_consistent() and self.values.shape == self.estimates.shape == (size,)
+        return super()._is_consistent() and self.values.shape == (size,)
 
     def _inputs(self) -> list[str]:
         return self.formula.covariate_columns
@@ -192,8 +197,8 @@ def _diagnose(
         pairs = compress(pairwise(map(quoted, levels)), scored.tied)
         yield Finding(
             "tied_scores",
-            f"The covariates cannot tell {listing(f'{a} from {b}' for a, b in pairs)}: their scores "
-            "are equal, and standard errors take that as known. Consider merging them.",
+            f"The covariates cannot tell {listing(f'{a} from {b}' for a, b in pairs)}: their "
+            "scores are equal, and standard errors take that as known. Consider merging them.",
         )
     if gain < WEAK_EVIDENCE and len(levels) > 2:
         yield Finding(

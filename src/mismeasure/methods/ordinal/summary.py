@@ -56,7 +56,7 @@ def _answer(fit: "OrdinalFit") -> Iterator[str]:
         yield f"Of the variation that the covariates leave, {parts}."
     if not model.recording.is_exact and np.isfinite(right := np.diag(fit.matrix)).all():
         chances = " to ".join(dict.fromkeys(map(percent, [right.min(), right.max()])))
-        yield f"The estimates allow for a true category being recorded rightly {chances} of the time."
+        yield f"This allows for true categories being recorded rightly {chances} of the time."
 
 
 def _blocks(fit: "OrdinalFit") -> Iterator[Block]:
@@ -122,10 +122,10 @@ def _assumptions(fit: "OrdinalFit") -> Iterator[str]:
     model = fit.model
     if model.location.kept and len(model.levels) > 2:
         others = "other " * bool(model.nominal.kept or model.trend.kept)
-        yield f"Each {others}effect is the same at every threshold; proportional_odds_test() checks this."
+        yield f"Each {others}effect is the same at every threshold: see proportional_odds_test()."
     if model.random:
         yield "Random effects are normal and unrelated to the covariates."
     else:
         yield "Clusters are independent." if fit.cluster else "Rows are independent."
     if not model.recording.is_exact:
-        yield "Given the true category, errors are independent of each other, covariates and clusters."
+        yield "Given the true category, errors are independent of all else, and of each other."
