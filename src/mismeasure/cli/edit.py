@@ -82,7 +82,8 @@ def edit(
         _numbers("--totals", accuracy.totals),
     )
     data = reading.open(file, *strata, *domains, accuracy.weights, *output.ids, formula=formula)
-    options = asdict(model) | {"by": strata or None, "unit_errors": list(model.unit_errors) or None}
+    options = asdict(model)
+    options.update(by=strata or None, unit_errors=list(model.unit_errors) or None)
     fit = mm.contamination(formula, data, **options)
     review = fit.review(
         0.01 if threshold is None else threshold,

@@ -49,7 +49,11 @@ class Design:
             factor: expression(factor).evaluate(dataset, dict(self.state), factor in self.levels)
             for factor in _factors(self.formula)
         }
-        return self._assemble(values, dataset, unseen)[0]
+        matrix, names, _ = self._assemble(values, dataset, unseen)
+        # Kernels do not check bounds, so a file must not be able to change the matrix's width.
+        if names != self.names:
+            raise InputError("The saved fit is damaged: its formula does not give its columns.")
+        return matrix
 
     def offset(self, dataset: Dataset) -> Floats:
         parts = (expression(o).evaluate(dataset, self.state) for o in self.formula.offsets)
@@ -58,6 +62,13 @@ class Design:
     def columns_of(self, term: Term) -> list[int]:
         position = self.formula.terms.index(term)
         return [column for column, owner in enumerate(self.term_of) if owner == position]
+
+    def _is_consistent(self) -> bool:
+        return (
+            len(self.names) == len(self.term_of)
+            and all(-1 <= term < len(self.formula.terms) for term in self.term_of)
+            and all(len(set(levels)) == len(levels) for levels in self.levels.values())
+        )
 
     def _assemble(
         self, values: dict[str, Any], dataset: Dataset, unseen: str

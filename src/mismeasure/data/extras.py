@@ -6,6 +6,7 @@ from typing import Any
 from mismeasure.data.errors import InputError
 
 EXTRA_OF = {
+    "dask": "dask",
     "pyarrow": "parquet",
     "pyreadstat": "readstat",
     "python_calamine": "excel",

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.errors import counted
 from mismeasure.data.findings import Finding
 
 ARMIJO = 1e-4
@@ -53,7 +54,7 @@ class Convergence:
         return self.status == "converged"
 
     def __str__(self) -> str:
-        return f"{self.status.replace('_', ' ')} after {self.iterations} steps"
+        return f"{self.status.replace('_', ' ')} after {counted(self.iterations, 'step')}"
 
     def findings(self) -> list[Finding]:
         advice = {

@@ -3,6 +3,7 @@
 Within a cell every row has the same covariance, so kernels run down plain columns.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeVar
@@ -28,6 +29,10 @@ class Census:
     observed: Bools  # (cells, p)
     has_covariates: Bools
     count: Ints
+
+    @classmethod
+    def joined(cls, parts: Sequence["Census"]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
     def informative(self) -> Bools:

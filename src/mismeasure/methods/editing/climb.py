@@ -17,13 +17,13 @@ from mismeasure.methods.editing.parameters import (
     FIRST_UNIT,
     LOG_ALPHA,
     LOGIT_RATE,
+    MAX_LOG_ODDS,
     Parameters,
     coordinates,
 )
 
 MIN_INFLATION = 1e-8
 MAX_LOG_ALPHA = 200.0
-MAX_LOG_ODDS = 25.0
 COLLAPSE = 1e-8  # a standard deviation this small against the data's spread is an exact fit
 START_UNIT_SHARE = 0.1
 
@@ -91,14 +91,14 @@ class Problem:
     spread: Floats
 
     @cached_property
-    def together(self) -> Floats:
+    def together(self) -> Ints:
         """(blocks, p, p): the number of rows in which two responses are both observed."""
         census, used = self.rows.census, self.block_of_cell >= 0
         observed, block, count = census.observed[used], self.block_of_cell[used], census.count[used]
         both = [
             np.bincount(block, count * (a & b), self.blocks) for a in observed.T for b in observed.T
         ]
-        return np.transpose(both).reshape(self.blocks, *[len(self.spread)] * 2)
+        return np.transpose(both).reshape(self.blocks, *[len(self.spread)] * 2).astype(np.intp)
 
     @cached_property
     def counts(self) -> Ints:
@@ -125,7 +125,7 @@ class Problem:
     def least_squares(self) -> Parameters:
         """Response by response. With complete rows this is already the Gaussian maximum."""
         gram, products = self.normal_equations
-        at = self._unit(np.linalg.solve(gram, products[..., None])[..., 0].mT.copy())
+        at = self._unit(np.linalg.solve(gram, products[..., None])[..., 0].mT.astype(float, "C"))
         p = len(self.spread)
         # Measured against a tiny L, the score of Φ is the residuals' cross-products alone.
         tiny = 1e-3 * COLLAPSE * self.spread
@@ -135,7 +135,7 @@ class Problem:
         sigma[:, j, k] += sums.gradient[:, self.q * p : -FIRST_UNIT]
         root_counts = np.sqrt(self.together.diagonal(axis1=1, axis2=2)) / tiny
         sigma *= (1 + 1e-12 * np.eye(p)) / root_counts[:, None, :] / root_counts[:, :, None]
-        return replace(at, factor=np.linalg.cholesky(sigma))
+        return replace(at, factor=np.linalg.cholesky(sigma).astype(float))
 
     def gaussian(self) -> Summit:
         start = self.least_squares()

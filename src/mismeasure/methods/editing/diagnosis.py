@@ -8,6 +8,7 @@ from mismeasure.data.errors import counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import number, percent
 from mismeasure.methods.editing.estimation import OWN, Estimation, smallest_stratum
+from mismeasure.methods.editing.parameters import FIRST_UNIT
 from mismeasure.methods.editing.recipe import Recipe
 from mismeasure.methods.editing.tally import Tally
 
@@ -75,7 +76,21 @@ def about_the_fit(
         )
 
 
+def has_biased_shares(estimation: Estimation) -> bool:
+    """Their bias falls with a stratum's rows, but their standard errors with all the rows."""
+    counts = estimation.main.problem.counts
+    is_free = estimation.main.mixture.free[:FIRST_UNIT].any()
+    return bool(is_free and len(counts) > max(counts.mean() / 4, 1))
+
+
 def about_the_strata(estimation: Estimation, recipe: Recipe) -> Iterator[Finding]:
+    if has_biased_shares(estimation):
+        yield Finding(
+            "many_small_strata",
+            "So many small strata absorb some of their own errors: the rate comes out a little low "
+            "and the inflation high, by more than their standard errors allow, so they get no "
+            "intervals. Merge similar strata, or fix both from a fit without strata.",
+        )
     if len(pooled := np.flatnonzero(estimation.status != OWN)):
         least = smallest_stratum(len(recipe.centre), len(recipe.responses))
         names = listing((quoted(recipe.strata[at]) for at in pooled.tolist()), len(pooled))

@@ -12,6 +12,9 @@ from mismeasure.methods.editing.estimation import Estimation
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.parameters import FIRST_UNIT, LOG_ALPHA, LOGIT_RATE, Parameters
 
+DRAW_PAIRS, POOLED_PAIRS = 8, 500
+AMPLE_ROWS = 300
+
 
 @dataclass(frozen=True)
 class Estimates:
@@ -30,7 +33,7 @@ class Estimates:
         if summit.collapsed.any():
             joint[:] = np.nan
         shared_names = ["inflation", "rate", *(f"unit({label})" for label in model.unit_labels[1:])]
-        shares = np.exp(at.log_shares[1:])
+        shares = at.shares[1:]
         rate = np.nan if estimation.main.rate_undetermined else at.rate
         values = np.concatenate([_block_values(at, recipe.uncentre), [at.inflation, rate], shares])
         # A share that rests on 0 has no error of its own, and none to pass to the others.
@@ -56,6 +59,23 @@ class Estimates:
     @property
     def has_errors(self) -> bool:
         return not np.isnan(self.block_errors).any()
+
+
+def plausible_steps(estimation: Estimation) -> Floats:
+    """(draws, parameters): local steps as large as the estimates' errors, or none.
+
+    With many rows for each parameter the errors are too small to change a review.
+    """
+    summit = estimation.main.mixture
+    blocks, k = len(summit.parameters.coef), summit.parameters.pairs.shape[1]
+    size = blocks * k + len(summit.free)
+    if estimation.main.problem.counts.sum() > AMPLE_ROWS * size or summit.collapsed.any():
+        return np.zeros((0, size))
+    # Many strata average one another's draws, so that each needs fewer.
+    pairs = int(np.clip(POOLED_PAIRS // blocks, 1, DRAW_PAIRS))
+    # Each coordinate gets exactly its variance, whatever the few draws happen to be.
+    normal = np.random.default_rng(0).normal(size=(pairs, size))
+    return summit.information.steps(normal / np.sqrt((normal**2).mean(axis=0)), summit.free)
 
 
 def _block_values(at: Parameters, uncentre: Floats) -> Floats:

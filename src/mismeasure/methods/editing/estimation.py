@@ -82,7 +82,7 @@ def check_size(q: int, p: int, strata: int, classes: int) -> None:
 
 def smallest_stratum(q: int, p: int) -> int:
     """Fewer rows than this would fit their own errors too well to show them."""
-    return 2 * coordinates(q, p).shape[1] + 4
+    return 2 * len(coordinates(q, p).T) + 4
 
 
 def _fit_pair(problem: Problem, gaussian: Summit, settings: Settings) -> Pair:

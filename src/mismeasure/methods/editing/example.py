@@ -27,16 +27,12 @@ def example_survey(firms: int = 3000, seed: int = 0) -> pd.DataFrame:
     staff = np.ceil(random.lognormal(2.6, 1.0, firms))
     typical = (productivity[sector] * staff**1.03)[:, None] * [1, 0.85, 0.04]
     scale = spread[sector, None] * [1, 1.05, 1.6]
-
-    def noise() -> np.ndarray:
-        return scale * random.multivariate_normal(
-            np.zeros(3), CORRELATION, firms, method="cholesky"
-        )
-
-    truth = np.ceil(typical * np.exp(noise()))
+    normal = random.multivariate_normal(np.zeros(3), CORRELATION, (2, firms), method="cholesky")
+    variation, error = scale * normal
+    truth = np.ceil(typical * np.exp(variation))
     truth[random.random(firms) > invests[sector], 2] = 0
     is_wrong = random.random((firms, 1)) < ERROR_RATE
-    reported = np.ceil(truth * np.exp(is_wrong * INFLATION**0.5 * noise()))
+    reported = np.ceil(truth * np.exp(is_wrong * INFLATION**0.5 * error))
     # Most firms that slip give every figure in single units; some only their turnover.
     slips = np.where(random.random((firms, 1)) < 0.7, 1000, [1000, 1, 1])
     reported *= np.where(random.random((firms, 1)) < UNIT_ERROR_RATE, slips, 1)

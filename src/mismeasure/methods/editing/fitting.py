@@ -12,12 +12,12 @@ from mismeasure.inference.result import recorded
 from mismeasure.methods.editing import diagnosis
 from mismeasure.methods.editing.cells import Census
 from mismeasure.methods.editing.climb import Settings
-from mismeasure.methods.editing.estimates import Estimates
+from mismeasure.methods.editing.estimates import Estimates, plausible_steps
 from mismeasure.methods.editing.estimation import OWN, check_size, estimate
 from mismeasure.methods.editing.model import ContaminationModel
+from mismeasure.methods.editing.opening import open_rows
 from mismeasure.methods.editing.recipe import FAMILIES
 from mismeasure.methods.editing.result import ContaminationFit
-from mismeasure.methods.editing.sample import open_rows
 from mismeasure.methods.editing.units import UnitErrors, unit_shifts
 
 
@@ -85,6 +85,7 @@ def contamination(
     model = ContaminationModel(
         recipe,
         estimation.pooled.mixture.parameters,
+        plausible_steps(estimation),
         outlier_threshold,
         estimation.stratified.mixture.parameters if estimation.stratified else None,
         tuple(np.flatnonzero(estimation.status == OWN).tolist()),

@@ -11,6 +11,7 @@ where P is the cell's projector. The information is that of known errors, less Ï
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def _accumulate(
     moments: Floats,
 ) -> None:  # fmt: skip
     shrink = math.exp(-shared[0]) if mixed else 1.0
-    zero = np.intp(0)  # Numba would compile the callees again for a literal
+    zero: Any = np.intp(0)  # Numba would compile the callees again for a literal
     for cell in range(len(block_of_cell)):
         block, count = block_of_cell[cell], starts[cell + 1] - starts[cell]
         if block < 0 or count == 0:
@@ -164,7 +165,8 @@ def _add_mixture(
 ) -> None:  # fmt: skip
     """What not knowing the errors adds. terms[0] holds Î´ and then the score; terms[1] its mean."""
     classes, k, width = len(v), pairs.shape[1], terms.shape[1]
-    own, mean = np.intp(0), np.intp(1)
+    own: Any = np.intp(0)
+    mean = own + 1
     for c in range(classes):
         for m in range(k):
             a, b, cross = pairs[0, m], pairs[1, m], 0.0

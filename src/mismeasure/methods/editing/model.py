@@ -1,6 +1,7 @@
 """A contamination model with known parameters, and what it says about any rows."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from mismeasure.data.errors import InputError, check_choice, check_fraction
 from mismeasure.data.formula import Formula, term_label
 from mismeasure.methods.editing.cells import Census
 from mismeasure.methods.editing.climb import Settings
-from mismeasure.methods.editing.parameters import Parameters
+from mismeasure.methods.editing.parameters import LOG_ALPHA, Parameters
 from mismeasure.methods.editing.prediction import MAHALANOBIS, P_ERROR, UNIT_CLASS, Predictions
 from mismeasure.methods.editing.recipe import FAMILIES, Arrays, Recipe, as_fitted
 from mismeasure.methods.editing.units import unit_labels
@@ -27,6 +28,7 @@ class ContaminationModel:
 
     recipe: Recipe
     pooled: Parameters
+    steps: Floats  # plausible errors of the main parameters, in local coordinates
     outlier_threshold: float = 0.5
     stratified: Parameters | None = None
     own_strata: tuple[int, ...] = ()  # the strata that are the blocks of `stratified`
@@ -53,7 +55,7 @@ class ContaminationModel:
         try:
             coefficients = np.array(coef, np.float64, order="C").reshape(1, *np.shape(coef))
             covariance = np.array(sigma, np.float64).reshape(1, p, p)
-            factor = np.linalg.cholesky(covariance)
+            factor = np.linalg.cholesky(covariance).astype(float)
             at = Parameters(coefficients, factor, settings.start, settings.shifts)
             is_valid = at._is_consistent() and np.allclose(covariance, covariance.mT)
         except ValueError:
@@ -66,7 +68,7 @@ class ContaminationModel:
         design = Design(
             parsed, {}, names=names, term_of=tuple(range(-parsed.intercept, q - parsed.intercept))
         )
-        return cls(Recipe(design, family, np.zeros(q)), at, outlier_threshold)
+        return cls(Recipe(design, family, np.zeros(q)), at, np.zeros((0, 0)), outlier_threshold)
 
     @property
     def main(self) -> Parameters:
@@ -79,6 +81,14 @@ class ContaminationModel:
     def predict(self, data: Data) -> pd.DataFrame:
         """For every row: the expected true values, p_error, outlier and pattern."""
         return self.score(Dataset.open(data, self.recipe.columns)).frame()
+
+    def alternatives(self) -> Iterator[Self]:
+        """Models that fit the data about as well: this one moved by each step, both ways."""
+        theta = self.main.packed()
+        for step in (*self.steps, *-self.steps):
+            at = self.main.unpacked(self.main.retract(theta, theta + step))
+            at.shared[LOG_ALPHA] = max(at.shared[LOG_ALPHA], 0)
+            yield replace(self, stratified=at) if self.stratified else replace(self, pooled=at)
 
     def score(self, dataset: Dataset, arrays: Arrays | None = None) -> "Scored":
         arrays = arrays or self.recipe.arrays(dataset)
@@ -99,6 +109,8 @@ class ContaminationModel:
     def _is_consistent(self) -> bool:
         shape = (len(self.recipe.centre), len(self.recipe.responses))
         own, stratified = self.own_strata, self.stratified
+        if self.steps.size and self.steps.shape[1:] != self.main.packed().shape:
+            return False
         if stratified is None:
             return self.pooled.coef.shape == (1, *shape) and not own
         return (

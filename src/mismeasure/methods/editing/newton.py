@@ -46,11 +46,7 @@ class Arrow:
         NaN where a shared parameter is not free, and wherever the maximum is not a strict one.
         """
         k = self.metric.shape[1]
-        cross = self.sums.information[:, k:, :k]
-        solved, is_damped = self._solve([jacobian, cross], radius=np.inf)
-        reduced = self.sums.information[:, k:, k:].sum(axis=0)
-        reduced -= np.tensordot(cross, solved[:, k:], axes=([0, 2], [0, 2]))
-        shared = invert_information(reduced, free)
+        solved, shared = self._eliminate(jacobian, free)
         loading = -(jacobian @ solved[:, k:].mT)
         between = loading[:, :, free] @ shared[free]
         covariance = np.empty(self.sums.information.shape)
@@ -58,7 +54,36 @@ class Arrow:
         covariance[:, :k, :k] += between[:, :, free] @ loading[:, :, free].mT
         covariance[:, :k, k:], covariance[:, k:, :k] = between, between.mT
         covariance[:, k:, k:] = shared
-        return np.full_like(covariance, np.nan) if is_damped.any() else covariance
+        return covariance
+
+    def steps(self, normal: Floats, free: Bools) -> Floats:
+        """Standard normal draws, (draws, parameters), given the covariance of the estimates."""
+        blocks, k, _ = self.metric.shape
+        solved, shared = self._eliminate(np.broadcast_to(np.eye(k), self.metric.shape), free)
+        try:
+            within = np.linalg.cholesky(solved[:, :k])
+            move = np.zeros((len(normal), len(free)))
+            move[:, free] = (
+                normal[:, blocks * k :][:, free] @ np.linalg.cholesky(shared[free][:, free]).T
+            )
+        except np.linalg.LinAlgError:
+            return normal[:0]
+        move = move.clip(-MAX_SHARED_STEP, MAX_SHARED_STEP)
+        own = normal[:, : blocks * k].reshape(-1, blocks, k).swapaxes(0, 1) @ within.mT
+        own -= move @ solved[:, k:]
+        steps = np.hstack([own.swapaxes(0, 1).reshape(len(normal), -1), move])
+        return steps if np.isfinite(steps).all() else normal[:0]
+
+    def _eliminate(self, sides: Floats, free: Bools) -> tuple[Floats, Floats]:
+        """Each block solved for `sides` and its cross terms; and the shared covariance."""
+        k = self.metric.shape[1]
+        cross = self.sums.information[:, k:, :k]
+        solved, is_damped = self._solve([sides, cross], radius=np.inf)
+        if is_damped.any():
+            solved[:] = np.nan
+        reduced = self.sums.information[:, k:, k:].sum(axis=0)
+        reduced -= np.tensordot(cross, solved[:, k:], axes=([0, 2], [0, 2]))
+        return solved, invert_information(reduced, free)
 
     def _solve(self, sides: list[Floats], radius: float) -> tuple[Floats, Bools]:
         right = np.concatenate(sides, axis=1)

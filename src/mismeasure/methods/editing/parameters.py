@@ -19,6 +19,7 @@ from mismeasure.data.arrays import Floats, Ints
 
 # Positions among the shared parameters. The log odds of each unit error against none follow.
 LOG_ALPHA, LOGIT_RATE, FIRST_UNIT = 0, 1, 2
+MAX_LOG_ODDS = 25.0
 
 
 @cache
@@ -49,7 +50,13 @@ class Parameters:
         """Of each class of unit error."""
         if len(self.shifts) == 1:
             return np.zeros(1)
-        return log_softmax(np.r_[0.0, self.shared[FIRST_UNIT:]])
+        return np.asarray(log_softmax(np.r_[0.0, self.shared[FIRST_UNIT:]]))
+
+    @property
+    def shares(self) -> Floats:
+        """As reported: 0 for a class that rests on its bound."""
+        is_present = np.r_[True, self.shared[FIRST_UNIT:] > -MAX_LOG_ODDS]
+        return np.where(is_present, np.exp(self.log_shares), 0.0)
 
     @property
     def sigma(self) -> Floats:

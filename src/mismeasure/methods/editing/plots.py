@@ -78,7 +78,11 @@ class Marked:
         figure.suptitle(
             title + " (zeros lie beyond the dotted line)" * has_zeros, x=0.01, ha="left"
         )
-        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        figure.legend(
+            *axes.get_legend_handles_labels(),
+            loc="outside lower center",
+            ncols=4 if figure.get_figwidth() > 8 else 2,
+        )
         return figure
 
 
@@ -188,7 +192,7 @@ def remaining_error(selection: Selection, domain: str | None = None) -> Figure:
                 label="95% interval",
             )
         axes.plot(reviewed, error, color=BLUE, label="expected error")
-        axes.hlines([-limit, limit], 0, reviewed[-1], RED, "dashed", "threshold", lw=1)
+        axes.hlines([-limit, limit], 0, reviewed[-1], RED, "dashed", label="threshold", lw=1)
         axes.axvline(count, color=INK, lw=1, label=f"selected ({count:,})")
         reach = 1.1 * max(
             4 * limit, abs(left[count, j]) + critical_value(LEVEL) * left[count, p + j] ** 0.5

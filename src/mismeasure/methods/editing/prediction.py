@@ -137,7 +137,9 @@ def _predict(
 
 
 @subroutine
-def _store_mixture(state: Floats, parts: Floats, rows: Ints, means: Floats, variances: Floats) -> None:
+def _store_mixture(
+    state: Floats, parts: Floats, rows: Ints, means: Floats, variances: Floats
+) -> None:
     for i in range(len(rows)):
         mean = variance = 0.0
         for c in range(len(state)):
@@ -147,7 +149,9 @@ def _store_mixture(state: Floats, parts: Floats, rows: Ints, means: Floats, vari
         for c in range(len(state)):
             right = parts[_VARIANCE, 2 * c, i] + (parts[_MEAN, 2 * c, i] - mean) ** 2
             wrong = parts[_VARIANCE, 2 * c + 1, i] + (parts[_MEAN, 2 * c + 1, i] - mean) ** 2
-            variance += state[c, CLASS, i] * (state[c, RIGHT, i] * right + state[c, WRONG, i] * wrong)
+            variance += state[c, CLASS, i] * (
+                state[c, RIGHT, i] * right + state[c, WRONG, i] * wrong
+            )
         means[rows[i]], variances[rows[i]] = mean, variance
 
 

@@ -68,7 +68,7 @@ def falling_order(score: Floats) -> Ints:
     keys |= np.arange(len(score))
     keys.sort()
     is_close = (keys[1:] ^ keys[:-1]) <= low_bits
-    order = np.bitwise_and(keys, low_bits, out=keys)
+    order: Ints = np.bitwise_and(keys, low_bits, out=keys)
     close = np.flatnonzero(np.r_[is_close, False] | np.r_[False, is_close])
     order[close] = order[close][np.argsort(-score[order[close]], kind="stable")]
     return order

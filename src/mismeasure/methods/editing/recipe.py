@@ -85,7 +85,7 @@ class Recipe:
         if self.design.formula.offsets:
             offset = self.design.offset(dataset)
             z, x = z - offset, np.where(np.isnan(offset)[:, None], np.nan, x)
-        x = np.require(x, requirements="CW")
+        x = np.require(x, requirements=["C", "W"])
         return Arrays(reported, offset, Cells.of(x, z, self._stratum(dataset), self.centre))
 
     def _response(self, dataset: Dataset, name: str) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +35,11 @@ class Scores:
     errors: Floats  # (rows, 2p): relative errors, then their variances
     score: Floats
     suspect: NDArray[np.int8]  # the response with the largest local score; −1 if all are 0
+
+    def sums(self, group: Ints, groups: int) -> Floats:
+        sums = np.zeros((groups, self.errors.shape[1]))
+        ranking.add_errors(self.errors, group, sums)
+        return sums
 
     def take(self, rows: Ints) -> "Scores":
         return Scores(self.errors[rows], self.score[rows], self.suspect[rows])
@@ -94,6 +98,12 @@ class Records:
         )  # fmt: skip
         return scores
 
+    def error_sums(self, scores: Scores, reviewed: Ints) -> Floats:
+        """(2, domains, 2p): the errors and variances of the records left, and of those reviewed."""
+        group, domains = self.domain.copy(), len(self.domains) or 1
+        group[reviewed] += domains
+        return scores.sums(group, 2 * domains).reshape(2, domains, -1)
+
     def table(self, scores: Scores, rank: Any, selected: Bools) -> pd.DataFrame:
         columns: dict[str, Any] = {"rank": rank, "selected": selected, "score": scores.score.copy()}
         if self.domains:
@@ -142,7 +152,7 @@ def weights_of(weights: Any, dataset: Dataset) -> Floats:
         return np.zeros(0)
     if not isinstance(weights, str):
         dataset, weights = beside(dataset.index, weights=weights), "weights"
-    return np.require(dataset.weights(weights), requirements="CW")
+    return np.require(dataset.weights(weights), requirements=["C", "W"])
 
 
 def domains_of(by: Any, dataset: Dataset) -> tuple[Ints, tuple[str, ...]]:
@@ -154,7 +164,7 @@ def domains_of(by: Any, dataset: Dataset) -> tuple[Ints, tuple[str, ...]]:
         dataset, names = beside(dataset.index, by=by), ["by"]
     groups = dataset.groups(*names)
     if groups.codes.min() >= 0:
-        return np.require(groups.codes, requirements="CW"), groups.labels
+        return np.require(groups.codes, requirements=["C", "W"]), groups.labels
     return np.where(groups.codes < 0, len(groups.labels), groups.codes), (*groups.labels, NO_DOMAIN)
 
 

@@ -20,8 +20,8 @@ from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
 from mismeasure.methods.editing import diagnosis
 from mismeasure.methods.editing.estimation import STATUSES
 from mismeasure.methods.editing.model import ContaminationModel
+from mismeasure.methods.editing.opening import Sample, open_sample
 from mismeasure.methods.editing.reviewing import Review
-from mismeasure.methods.editing.sample import LocalSample, open_sample
 from mismeasure.methods.editing.targets import Request
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class ContaminationFit(PresentedFit):
     trace: Floats  # the shared parameters along the search
     stratum_status: Ints
     stratum_counts: Ints
-    sample: LocalSample | None = field(default=None, metadata=NOT_SAVED)
+    sample: Sample | None = field(default=None, metadata=NOT_SAVED)
 
     @property
     def family(self) -> str:
@@ -64,7 +64,7 @@ class ContaminationFit(PresentedFit):
 
     @property
     def unit_shares(self) -> "pd.Series[float]":
-        return pd.Series(np.exp(self.model.main.log_shares), self.model.unit_labels, name="share")
+        return pd.Series(self.model.main.shares, self.model.unit_labels, name="share")
 
     @property
     def coef(self) -> pd.DataFrame:
@@ -103,11 +103,14 @@ class ContaminationFit(PresentedFit):
         index = pd.Index(self.model.recipe.strata, name="stratum")
         return pd.DataFrame({"rows": self.stratum_counts, "status": status}, index)
 
-    def predict(self, data: Data = None) -> pd.DataFrame:
-        """For every row: the expected true value of each response, p_error, outlier and pattern."""
+    def predict(self, data: Data = None) -> Any:
+        """For every row: the expected true value of each response, p_error, outlier and pattern.
+
+        The frame is a Dask frame if the data was partitioned, and otherwise a pandas frame.
+        """
         return self._sample(data).predictions(variances=False)
 
-    def predict_variance(self, data: Data = None) -> pd.DataFrame:
+    def predict_variance(self, data: Data = None) -> Any:
         """The variance of each true value, given what its row reported."""
         return self._sample(data).predictions(variances=True)
 
@@ -157,7 +160,7 @@ class ContaminationFit(PresentedFit):
             ]
         return Review.of(selection, [*findings, *sample.findings], self, sample)
 
-    def _sample(self, data: Data) -> LocalSample:
+    def _sample(self, data: Data) -> Sample:
         return require_rows(self.sample) if data is None else open_sample(self.model, data)
 
     def _by_block(self, values: Floats, rows: str) -> pd.DataFrame:
@@ -188,6 +191,9 @@ class ContaminationFit(PresentedFit):
         lower, upper = np.select(
             [kinds == "positive", kinds == "share"], [on_log, on_logit], limits
         )
+        if any(finding.code == "many_small_strata" for finding in self.findings):
+            is_biased = np.isin(self.names, ["rate", "inflation"])
+            lower[is_biased] = upper[is_biased] = np.nan
         return lower, upper
 
     def _tested_against_zero(self) -> list[bool]:

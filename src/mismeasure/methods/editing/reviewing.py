@@ -17,9 +17,9 @@ from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.inference.result import recorded
+from mismeasure.methods.editing.opening import Sample
 from mismeasure.methods.editing.prediction import Predictions
 from mismeasure.methods.editing.records import Records, aligned, domains_of, weights_of
-from mismeasure.methods.editing.sample import LocalSample
 from mismeasure.methods.editing.selection import Selection
 from mismeasure.methods.editing.targets import LEVEL, Request
 
@@ -37,7 +37,7 @@ LISTED_BEYOND = 50  # unselected records that a report lists below the selected 
 class Review(Presented):
     selection: Selection
     fit: "ContaminationFit | None" = None
-    sample: LocalSample | None = None
+    sample: Sample | None = None
 
     @classmethod
     def of(
@@ -45,7 +45,7 @@ class Review(Presented):
         selection: Selection,
         findings: Iterable[Finding],
         fit: "ContaminationFit | None" = None,
-        sample: LocalSample | None = None,
+        sample: Sample | None = None,
     ) -> Self:
         own = list(selection.targets.findings)
         if selection.count < selection.needed:
@@ -75,7 +75,7 @@ class Review(Presented):
         return self.selection.records.index[self.selection.chosen]
 
     @cached_property
-    def table(self) -> pd.DataFrame:
+    def table(self) -> Any:
         """Every row, in the data's order, with its rank, score, suspect cell and reason."""
         return self.selection.table()
 
@@ -129,6 +129,8 @@ class Review(Presented):
         outlook = (
             "is, with 95% confidence," if selection.targets.is_cautious else "is expected to be"
         )
+        if any(finding.code == "gaussian_preferred" for finding in self.findings):
+            outlook = "is, as far as these data can show errors at all,"
         total = "the total" if len(remaining) == 1 else "each total"
         if self.fit and self.fit.n_exact_rows:
             return "The model's fit is degenerate, so this ranking means nothing; see the finding."
@@ -166,7 +168,9 @@ class Review(Presented):
         if len(remaining) > SHOWN_TOTALS:
             note = f"The {SHOWN_TOTALS} worst of {len(remaining):,}. {note}"
             remaining = remaining.loc[remaining["before"].abs().nlargest(SHOWN_TOTALS).index]
-        signed = dict.fromkeys(["before", "after", "lower", "upper"], lambda v: f"{100 * v:+,.2f}%")
+        signed = dict.fromkeys(
+            ["before", "after", "lower", "upper"], lambda v: f"{100 * v:+z,.2f}%"
+        )
         return Table("Error in the totals", remaining, note, signed | {"threshold": percent})
 
     def _row_note(self) -> str:
@@ -219,7 +223,9 @@ def review(
     """
     dataset = Dataset.open(_as_table(observed))
     responses = [name for name in dataset.header.names if name not in _names_in(weights, by)]
-    predictions = Predictions.unknown(dataset.index, np.array(dataset.matrix(responses).T, order="C"))
+    predictions = Predictions.unknown(
+        dataset.index, np.array(dataset.matrix(responses).T, order="C")
+    )
     predictions.expected[:] = _columns(predicted, "predicted", dataset, responses).T
     predictions.variance[:] = 0
     is_reported, is_predicted = ~np.isnan(predictions.reported), ~np.isnan(predictions.expected)

@@ -1,20 +1,21 @@
-"""The rows that a model is fitted to, and then scores."""
+"""Rows held in memory: fitted as LocalRows, then scored as a LocalSample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import pandas as pd
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.data.dataset import Data, Dataset
+from mismeasure.data.dataset import Dataset
 from mismeasure.data.expressions import expression
 from mismeasure.data.findings import Finding
-from mismeasure.data.formula import read_formula
+from mismeasure.methods.editing.allowance import averaged_scores
 from mismeasure.methods.editing.cells import Census
 from mismeasure.methods.editing.likelihood import Sums, likelihood_sums
 from mismeasure.methods.editing.model import ContaminationModel, Scored
 from mismeasure.methods.editing.parameters import Parameters
+from mismeasure.methods.editing.prediction import Predictions
 from mismeasure.methods.editing.recipe import Arrays, Recipe, robust_spread
 from mismeasure.methods.editing.records import Records
 from mismeasure.methods.editing.selection import Selection
@@ -26,6 +27,10 @@ from mismeasure.methods.editing.targets import Request
 class LocalSample:
     dataset: Dataset
     scored: Scored
+
+    @classmethod
+    def of(cls, model: ContaminationModel, dataset: Dataset) -> Self:
+        return cls(dataset, model.score(dataset))
 
     @property
     def findings(self) -> list[Finding]:
@@ -51,8 +56,21 @@ class LocalSample:
     def predictions(self, variances: bool) -> pd.DataFrame:
         return self.scored.variances() if variances else self.scored.frame()
 
+    def alternatives(self) -> Iterator[Predictions]:
+        """Predictions by models that fit the data about as well."""
+        model = self.scored.model
+        arrays = model.recipe.arrays(self.dataset)
+        return (other.score(self.dataset, arrays).predictions for other in model.alternatives())
+
     def select(self, request: Request, weights: Any, by: Any, ids: Sequence[str]) -> Selection:
-        return Selection.of(Records.of(self.scored, self.dataset, weights, by, ids), request)
+        records = Records.of(self.scored, self.dataset, weights, by, ids)
+        plain = Selection.of(records, request)
+        if not (request.is_cautious and self.scored.model.steps.size):
+            return plain
+        targets = plain.targets
+        scores, allowance = averaged_scores(records, self.alternatives(), targets, plain.chosen)
+        allowance.widen(scores, records.domain)
+        return Selection.ranked(records, targets, scores, request.budget, plain.below, plain.size)
 
 
 @dataclass(frozen=True)
@@ -73,14 +91,3 @@ class LocalRows:
 
     def scored(self, model: ContaminationModel) -> LocalSample:
         return LocalSample(self.dataset, model.score(self.dataset, self.arrays))
-
-
-def open_rows(formula: str, data: Data, family: str, by: tuple[str, ...]) -> LocalRows:
-    parsed, dataset = read_formula(formula, data, *by)
-    recipe, x = Recipe.learn(parsed, dataset, family, by)
-    return LocalRows(recipe, dataset, recipe.arrays(dataset, x))
-
-
-def open_sample(model: ContaminationModel, data: Data) -> LocalSample:
-    dataset = Dataset.open(data, model.recipe.columns)
-    return LocalSample(dataset, model.score(dataset))

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.methods.editing import ranking
@@ -59,11 +60,9 @@ class Selection:
     @cached_property
     def error_sums(self) -> Floats:
         """(2, domains, 2p): the errors and variances of the records left, and of those selected."""
-        group = self.records.domain.copy()
-        group[self.chosen] += len(self.below)
-        sums = np.concatenate([self.below, np.zeros_like(self.below)])
-        ranking.add_errors(self.scores.errors, group, sums)
-        return sums.reshape(2, *self.below.shape)
+        sums = self.records.error_sums(self.scores, self.chosen)
+        sums[0] += self.below
+        return sums
 
     @property
     def is_selected(self) -> Bools:
@@ -71,9 +70,13 @@ class Selection:
         mask[self.chosen] = True
         return mask
 
-    def table(self) -> pd.DataFrame:
+    def ranks(self) -> NDArray[np.int32]:
         rank = np.empty(len(self.order), np.int32)
         rank[self.order] = np.arange(1, len(rank) + 1, dtype=np.int32)
+        return rank
+
+    def table(self) -> Any:
+        rank = self.ranks()
         return self.records.table(self.scores, rank, rank <= self.count)
 
     def first(self, count: int) -> pd.DataFrame:

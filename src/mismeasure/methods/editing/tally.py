@@ -51,7 +51,7 @@ class Tally:
         evidence = scored.p_error * scored.distance
         unscored = np.flatnonzero(np.isnan(evidence))
         evidence[unscored] = 0
-        outliers, largest = np.flatnonzero(scored.outlier), evidence.argmax(keepdims=True)
+        outliers, largest = np.flatnonzero(scored.outlier), np.array([evidence.argmax()])
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = np.log(predictions.reported[:, outliers] / predictions.expected[:, outliers])
         is_near = np.abs(np.abs(ratio) - np.log(USUAL_FACTOR)) < np.log(UNIT_SLACK)
@@ -61,7 +61,9 @@ class Tally:
                 - np.count_nonzero(scored.has_evidence[unscored])
             ),
             len(outliers),
-            np.array([np.count_nonzero(values == 0) * is_lognormal for values in predictions.reported]),
+            np.array(
+                [np.count_nonzero(values == 0) * is_lognormal for values in predictions.reported]
+            ),
             Some.of(unscored, scored),
             Some.of(outliers[is_near.any(axis=0)], scored),
             float(evidence.sum()),
