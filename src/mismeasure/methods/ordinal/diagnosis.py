@@ -10,7 +10,11 @@ from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.inference.identifiability import not_identified, weak_identification
+from mismeasure.inference.identifiability import (
+    no_finite_maximum,
+    not_identified,
+    weak_identification,
+)
 from mismeasure.methods.ordinal.estimation import Problem, estimate
 from mismeasure.methods.ordinal.knowledge import MAX_FREE_CATEGORIES, free_recording
 from mismeasure.methods.ordinal.model import Role
@@ -76,6 +80,11 @@ def _flatness(solution: Solution) -> Iterator[Finding]:
     if fitted.is_structural:
         advice = _MORE_EVIDENCE if model.recording.is_unvalidated else "Simplify the model."
         yield not_identified(names, len(fitted.values) - fitted.flat, len(fitted.values), advice)
+    elif (
+        fitted.undetermined & (model.roles != Role.THRESHOLD)
+    ).any() and not model.recording.is_exact:
+        advice = "Errors alone can explain the exceptions to these effects; check the error rates."
+        yield no_finite_maximum(names, advice)
     elif names and not model.recording.is_exact:
         yield _contradiction(f"the likelihood is highest at infinite {listing(map(quoted, names))}")
     elif names:

@@ -1,4 +1,4 @@
-"""Maximum likelihood for a cumulative model, and the covariance of its estimates."""
+"""Maximum likelihood for a cumulative model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import InputError
-from mismeasure.inference.covariance import central_differences, score_spread, transformed
-from mismeasure.inference.identifiability import NO_FINITE_MAXIMUM, Flat, generalised_inverse
+from mismeasure.inference.covariance import transformed
+from mismeasure.inference.identifiability import NO_FINITE_MAXIMUM
 from mismeasure.inference.links import link_quantile
 from mismeasure.inference.optimise import (
     Convergence,
@@ -21,6 +21,7 @@ from mismeasure.inference.optimise import (
     newton_step,
 )
 from mismeasure.methods.ordinal.coordinates import Coordinates, term_spans
+from mismeasure.methods.ordinal.curvature import covariance_at
 from mismeasure.methods.ordinal.integrals import Mode
 from mismeasure.methods.ordinal.likelihood import Likelihood
 from mismeasure.methods.ordinal.sample import Sample
@@ -28,8 +29,8 @@ from mismeasure.methods.ordinal.sample import Sample
 NODE_LADDER = (5, 9, 15, 25, 41, 65, 101)
 STABLE_LOGLIK = 2e-3
 TOLERANCE = 1e-10
-DIFFERENCE_STEP = 1e-6
 MAX_STEPS = 500
+SCORING_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,10 @@ class Problem:
         rows, columns = self.likelihood.entries
         self._diagonal = self.likelihood.random.start + np.flatnonzero(rows == columns)
 
-    def start(self, values: Floats | None) -> Floats:
+    def start(self, values: Floats | None = None) -> Floats:
         """No standard deviation starts near 0, which is always a stationary point."""
         sample = self.likelihood.sample
-        # From separation or from cuts that meet, another model could not get away.
-        if values is not None and _is_ordinary(sample, self.coordinates.inner(values)):
-            theta = self.coordinates.inner(values)
+        if values is not None and _is_ordinary(sample, theta := self.coordinates.inner(values)):
             theta[self._diagonal] = theta[self._diagonal].clip(0.1)
             return theta
         counts = np.bincount(sample.recorded, sample.weights, sample.categories)
@@ -89,14 +88,16 @@ class Problem:
 
     def climb(self, start: Floats, tolerance: float = TOLERANCE) -> Optimum:
         """Scoring steps while the top is far, and then BFGS."""
-        likelihood, gains = self.likelihood, [np.inf]
+        likelihood, steps_left = self.likelihood, SCORING_STEPS
 
         def objective(theta: Floats) -> Point | None:
+            nonlocal steps_left
             point = likelihood(theta)
-            if point is None or not np.isfinite(point.value) or gains[-1] < 3 or len(gains) > 4:
+            if point is None or not np.isfinite(point.value) or not steps_left:
                 return point
             information = likelihood.rough_information(theta, point.extra)
-            gains.append(float(point.gradient @ newton_step(information, point.gradient)))
+            is_near = point.gradient @ newton_step(information, point.gradient) < 3
+            steps_left = 0 if is_near else steps_left - 1
             return replace(point, information=information)
 
         try:
@@ -158,71 +159,6 @@ class Problem:
             blocks = inverse[pattern.slots[effects, effects][:, :, groupings[at].first_rows]]
             yield u.T @ loadings.T, np.einsum("jk,klc,jl->cj", loadings, blocks, loadings)
 
-    def information(self, theta: Floats, free: Bools, central: bool = False) -> Floats:
-        """Minus the Hessian, by differences of the exact gradient."""
-        held = self.likelihood.sample.columns.meeting(theta)
-
-        def gradient(part: Floats) -> Floats:
-            moved = theta.copy()
-            moved[free] = part
-            point = self.likelihood(moved, held)
-            return np.full(len(part), np.nan) if point is None else point.gradient[free]
-
-        if central:
-            hessian = central_differences(gradient, theta[free])
-        else:
-            base, moves = gradient(theta[free]), DIFFERENCE_STEP * np.eye(free.sum())
-            hessian = np.array([gradient(theta[free] + m) - base for m in moves]) / DIFFERENCE_STEP
-        information = np.zeros((len(theta),) * 2)
-        information[np.ix_(free, free)] = -(hessian + hessian.T) / 2
-        return np.nan_to_num(information)
-
-    def covariance(self, optimum: Optimum) -> tuple[Floats, Flat, bool]:
-        """The inner covariance; the flat directions; and whether they are flat everywhere."""
-        theta, free, sample = optimum.theta, optimum.free, self.likelihood.sample
-        # A step in a rare dummy moves its few rows far; flatness is judged by those rows.
-        units = np.ones(len(theta))
-        units[sample.columns.spans[1]] = np.abs(sample.columns.location).max(axis=0) / 30
-        units = units.clip(1)
-        information = self.information(theta, free) / units / units[:, None]
-        structural = self._flat_everywhere(optimum)
-        flat = Flat.at(information, free)
-        if flat.count or structural.count:
-            information = self.information(theta, free, central=True) / units / units[:, None]
-            flat = Flat(np.linalg.qr(Flat.at(information, free).directions / units[:, None])[0])
-        if is_structural := 0 < structural.count >= flat.count:
-            flat, free = structural, free | structural.undetermined()
-        hidden = flat.count - int(np.count_nonzero(free != optimum.free))
-        covariance = generalised_inverse(information, max(hidden, 0), optimum.free)
-        covariance = covariance / units / units[:, None]
-        if sample.clusters is not None:
-            spread = score_spread(self.likelihood.scores(theta, None)[0].T, sample.clusters)
-            rates = self.likelihood.rates
-            spread[rates, rates] += sample.recording.evidence(theta[rates])[2]
-            bread = np.nan_to_num(covariance)
-            covariance = bread @ spread @ bread + 0 * covariance
-        return covariance, flat, is_structural
-
-    def _flat_everywhere(self, optimum: Optimum) -> Flat:
-        """Beyond aliased columns, this takes scale effects, or errors that are not pinned down."""
-        likelihood, sample = self.likelihood, self.likelihood.sample
-        matrix = sample.recording.matrix(optimum.theta[likelihood.rates])
-        is_invertible = np.linalg.svd(matrix, compute_uv=False)[-1] > 1e-6
-        if is_invertible and not (sample.recording.is_unvalidated or sample.columns.scale.size):
-            return Flat(np.empty((len(optimum.theta), 0)))
-        theta = self.start(None)
-        effects = slice(sample.categories - 1, likelihood.random.start)
-        theta[effects] += 0.02 * np.cos(np.arange(effects.start, effects.stop))
-        theta[sample.columns.spans[1]] += 0.5 / np.sqrt(1 + sample.columns.location.shape[1])
-        theta[likelihood.rates] = np.maximum(theta[likelihood.rates], 1e-3)
-        point = likelihood(theta)
-        scores = likelihood.scores(theta, point.extra if point else None)[0]
-        products = (scores / sample.weights) @ scores.T
-        rates = likelihood.rates
-        products[rates, rates] += sample.recording.evidence(theta[rates])[2]
-        products[likelihood.random, likelihood.random] = np.eye(len(likelihood.entries[0]))
-        return Flat.everywhere([products])
-
 
 def estimate(
     sample: Sample, nodes: int | None, start: Floats | None = None, errors: bool = True
@@ -250,7 +186,7 @@ def estimate(
     )
     if not errors:
         return result
-    inner, flat, is_structural = problem.covariance(optimum)
+    inner, flat, is_structural = covariance_at(problem.likelihood, optimum, problem.start())
     jacobian = coordinates.outer_jacobian(optimum.theta)
     covariance = transformed(inner, jacobian)
     covariance[on_bound] = covariance[:, on_bound] = np.nan
@@ -266,6 +202,7 @@ def estimate(
 
 
 def _is_ordinary(sample: Sample, theta: Floats) -> bool:
+    """From separation, or from cuts that meet, a search could not get away."""
     cuts, eta, _ = sample.columns.predictors(theta)
     reach = np.abs(eta - sample.columns.offset).max() + np.ptp(cuts)
     return bool(reach < 20 and (np.diff(cuts) > 0).all())

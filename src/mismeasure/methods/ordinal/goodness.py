@@ -26,7 +26,6 @@ from mismeasure.methods.ordinal.checks import (
     test_frame,
     test_table,
 )
-from mismeasure.methods.ordinal.model import Role
 from mismeasure.methods.ordinal.prediction import probabilities
 from mismeasure.methods.ordinal.sample import row_codes
 from mismeasure.methods.ordinal.solution import Solution
@@ -213,7 +212,7 @@ def tabulate(solution: Solution, group: Ints, chances: Floats) -> Grouped:
 def _recorded_chances(solution: Solution) -> Floats:
     model, sample, values = solution.model, solution.sample, solution.estimate.values
     chances = probabilities(model, values, sample.columns, [g.codes for g in sample.groupings])
-    return chances @ model.recording.matrix(values[model.roles == Role.RATE])
+    return chances @ model.matrix(values)
 
 
 def _added_groups(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Dataset
+from mismeasure.data.errors import InputError
 from mismeasure.inference.covariance import central_differences
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.methods.ordinal.coordinates import effect_covariance
@@ -19,7 +20,9 @@ from mismeasure.methods.ordinal.solution import Solution
 SLOPE_STEP = 1e-4  # in standard deviations of the covariate
 
 
-def marginal_effects(solution: Solution, effects: str, level: float) -> pd.DataFrame:
+def marginal_effects(
+    solution: Solution, degrees: Floats, effects: str, level: float
+) -> pd.DataFrame:
     model, fitted = solution.model, solution.estimate
     covariates = Covariates.of(solution.request, model.parts)
     covariance = np.nan_to_num(fitted.covariance)
@@ -40,17 +43,21 @@ def marginal_effects(solution: Solution, effects: str, level: float) -> pd.DataF
             lower = (column - step).clip(column.min() if column.min() >= 0 else -np.inf)
             yield "slope", (average(name, lower + 2 * step) - average(name, lower)) / (2 * step)
 
-    rows = [
-        (name, change, category, effect[0], np.sqrt(max(effect[1:] @ covariance @ effect[1:], 0)))
-        for name in covariates.in_terms
-        for change, by_category in changes(name)
-        for category, effect in zip(model.levels, by_category, strict=True)
-    ]
-    table = pd.DataFrame(rows, columns=["variable", "change", "category", "estimate", "std_error"])
-    if not covariance.any():
-        table["std_error"] = np.nan
-    lower, upper = wald_interval(table["estimate"], table["std_error"], level)
-    return table.assign(lower=lower, upper=upper).set_index(["variable", "change", "category"])
+    found = {(name, change): by for name in covariates.in_terms for change, by in changes(name)}
+    if not found:
+        raise InputError("This model has no covariates, and so no marginal effects.")
+    stacked = np.vstack(list(found.values()))
+    estimates, gradients = stacked[:, 0], stacked[:, 1:]
+    variances = (gradients @ covariance * gradients).sum(axis=1)
+    errors = np.sqrt(np.where(variances > 0, variances, np.nan))
+    # An effect has the degrees of freedom of the parameter that it rests on most.
+    leading = (gradients**2 * covariance.diagonal()).argmax(axis=1)
+    lower, upper = wald_interval(estimates, errors, level, degrees[leading])
+    labels = [(*key, category) for key in found for category in model.levels]
+    index = pd.MultiIndex.from_tuples(labels, names=["variable", "change", "category"])
+    return pd.DataFrame(
+        {"estimate": estimates, "std_error": errors, "lower": lower, "upper": upper}, index
+    )
 
 
 def _average(

@@ -142,6 +142,10 @@ class Model:
         """Which parameters are standard deviations or correlations."""
         return np.isin(self.roles, (Role.DEVIATION, Role.CORRELATION))
 
+    def matrix(self, values: Floats) -> Floats:
+        """P(recorded | true) at these parameters."""
+        return self.recording.matrix(values[self.roles == Role.RATE])
+
     def columns(self, dataset: Dataset, unseen: Unseen = "raise") -> Columns:
         matrices = (part.matrix(dataset, unseen) for part in self.parts)
         location, nominal, trend, scale, *effects = matrices

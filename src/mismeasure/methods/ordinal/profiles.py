@@ -30,7 +30,7 @@ class _TooRugged(Exception):
 def profile(sample: Sample, fitted: Estimate, roles: Ints, wanted: Bools, level: float) -> Floats:
     """The limits of the wanted parameters, (2, parameters), and NaN for the others."""
     problem = Problem(sample, fitted.nodes)
-    coordinates, units = problem.coordinates, problem.coordinates.outer(problem.start(None))
+    coordinates, units = problem.coordinates, problem.coordinates.outer(problem.start())
     is_deviation, is_correlation = roles == Role.DEVIATION, roles == Role.CORRELATION
     floor = np.select([is_deviation, is_correlation], [0, -1], problem.lower)
     ceiling = np.where(is_correlation, 1, problem.upper)

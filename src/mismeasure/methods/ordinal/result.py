@@ -113,10 +113,8 @@ class OrdinalFit(PresentedFit):
     @property
     def matrix(self) -> pd.DataFrame:
         """P(recorded | true), as given or estimated."""
-        rates = self.estimates[len(self.names) - len(self.model.recording.names) :]
-        table = pd.DataFrame(
-            self.model.recording.matrix(rates), list(self.levels), list(self.levels)
-        )
+        chances = self.model.matrix(np.array(self.params[self.model.names], np.float64))
+        table = pd.DataFrame(chances, list(self.levels), list(self.levels))
         return table.rename_axis(index="true", columns="recorded")
 
     def named(self, *roles: Role) -> list[str]:
@@ -189,15 +187,13 @@ class OrdinalFit(PresentedFit):
         dataset, unseen = rows_to_predict(data, self._inputs(), self.request)
         chances, notes = predict(self.model, self.values, dataset, effects, unseen)
         if recorded:
-            chances = chances @ self.model.recording.matrix(
-                self.values[self.model.roles == Role.RATE]
-            )
+            chances = chances @ self.model.matrix(self.values)
         return prediction_frame(chances, self.levels, dataset.index).assign(**notes)
 
     def marginal_effects(self, effects: str = "marginal", level: float = 0.95) -> pd.DataFrame:
         """The mean change in each category's probability: per unit, or from the reference level."""
         check_choice("effects", effects, ("marginal", "zero"))
-        return marginal_effects(require_rows(self.solution), effects, level)
+        return marginal_effects(require_rows(self.solution), self.degrees, effects, level)
 
     @recorded
     def goodness_of_fit(
@@ -235,9 +231,7 @@ class OrdinalFit(PresentedFit):
         }
         if len(self.levels) > 3:
             fits["nominal effects"] = self.of(replace(request, nominal=every))
-        if not (
-            self.formula.random or self.formula.offsets or request.error or request.scale.terms
-        ):
+        if not any([self.formula.random, self.formula.offsets, request.error, request.scale.terms]):
             fits["stereotype"] = StereotypeFit.of(request)
         return comparison.compare(list(fits.values()), list(fits))
 
@@ -318,8 +312,7 @@ class OrdinalFit(PresentedFit):
             wanted = self._can_be_profiled()
         if not wanted.any():
             return limits
-        if (solution := self.solution) is None:
-            return np.where(wanted, np.nan, limits)
+        solution = require_rows(self.solution)
         profiled = profile(solution.sample, solution.estimate, self.model.roles, wanted, level)
         return np.where(wanted, profiled, limits)
 

@@ -35,6 +35,15 @@ class Adjoint(NamedTuple):
     by_row: bool
 
 
+class _Scratch(NamedTuple):
+    """Room for one run of rows, which is the last axis."""
+
+    a: Floats  # for each cut
+    at_cut: Floats  # the link's five values there
+    sums: Floats  # p, 1/p, and r_m = Σ δ_k f⁽ᵐ⁾(a_k)/p for m = 0, 1, 2
+    spare: Floats
+
+
 class Rows(NamedTuple):
     """The rows of a model at one value of its parameters."""
 
@@ -48,7 +57,7 @@ class Rows(NamedTuple):
 
     def at(self, eta: Floats) -> Derivatives:
         out = np.empty((4, len(eta)))
-        _derivatives(*self, eta, *self._scratch(), out)
+        _derivatives(self, eta, self._scratch(), out)
         np.log(out[0], out=out[0])
         return Derivatives(*out)
 
@@ -65,37 +74,22 @@ class Rows(NamedTuple):
         Returns p and the derivative by each η, and adds the other derivatives to `adjoint`.
         """
         out = np.empty((2, len(eta)))
-        cuts, log_scale, mix, by_row = adjoint
-        _pull(*self, eta, *self._scratch(), out, seeds, cuts, log_scale, mix, by_row)
+        _pull(self, eta, seeds, self._scratch(), out, adjoint)
         return out[0], out[1]
 
-    def _scratch(self) -> tuple[Floats, Floats, Floats]:
+    def _scratch(self) -> _Scratch:
         cuts = self.cuts.shape[1]
-        return np.empty((cuts, RUN)), np.empty((cuts, 5, RUN)), np.empty((9, RUN))
+        return _Scratch(*(np.empty((*shape, RUN)) for shape in [(cuts,), (cuts, 5), (5,), (4,)]))
 
 
 # The kernels work on runs of rows of one kind, in short loops that the compiler can vectorise.
 
 
 @subroutine
-def _run(
-    link: int,
-    kind: Ints,
-    window: Ints,
-    mix: Floats,
-    cuts: Floats,
-    precision: Floats,
-    eta: Floats,
-    start: int,
-    a: Floats,
-    at_cut: Floats,
-    sums: Floats,
-) -> int:
-    """Evaluate the run that begins at `start`, and return its end.
-
-    For each cut in the window, `a` gets its argument and `at_cut` the link's five values. `sums`
-    begins with p, 1/p, and r_m = Σ δ_k f⁽ᵐ⁾(a_k)/p for m = 0, 1, 2.
-    """
+def _run(rows: Rows, eta: Floats, start: int, scratch: _Scratch) -> int:
+    """Evaluate the run that begins at `start` into `scratch`, and return its end."""
+    link, _, kind, window, mix, cuts, precision = rows
+    a, at_cut, sums, _ = scratch
     own, end = kind[start], start + 1
     while end < min(len(eta), start + RUN) and kind[end] == own:
         end += 1
@@ -127,23 +121,11 @@ def _run(
 
 
 @in_place
-def _derivatives(
-    link: int,
-    weights: Floats,
-    kind: Ints,
-    window: Ints,
-    mix: Floats,
-    cuts: Floats,
-    precision: Floats,
-    eta: Floats,
-    a: Floats,
-    at_cut: Floats,
-    sums: Floats,
-    out: Floats,
-) -> None:
+def _derivatives(rows: Rows, eta: Floats, scratch: _Scratch, out: Floats) -> None:
+    weights, precision, sums = rows.weights, rows.precision, scratch.sums
     end = min(0, len(eta))  # a literal 0 would compile `_run` twice
     while (start := end) < len(eta):
-        end = _run(link, kind, window, mix, cuts, precision, eta, start, a, at_cut, sums)
+        end = _run(rows, eta, start, scratch)
         c, h, r0, r1, r2 = weights[start:end], precision[start:end], sums[2], sums[3], sums[4]
         p, g, w, slope = out[0, start:], out[1, start:], out[2, start:], out[3, start:]
         for i in range(end - start):
@@ -155,29 +137,16 @@ def _derivatives(
 
 @in_place
 def _pull(
-    link: int,
-    weights: Floats,
-    kind: Ints,
-    window: Ints,
-    mix: Floats,
-    cuts: Floats,
-    precision: Floats,
-    eta: Floats,
-    a: Floats,
-    at_cut: Floats,
-    sums: Floats,
-    out: Floats,
-    seeds: Floats,
-    by_cut: Floats,
-    by_log_scale: Floats,
-    by_mix: Floats,
-    by_row: bool,
+    rows: Rows, eta: Floats, seeds: Floats, scratch: _Scratch, out: Floats, adjoint: Adjoint
 ) -> None:
+    _, weights, kind, window, mix, _, precision = rows
+    a, at_cut, sums, spare = scratch
+    by_cut, by_log_scale, by_mix, by_row = adjoint
     # b, b0 and b1 are the derivatives by Σδ F, Σδ f and Σδ f′.
-    b, b0, b1, part = sums[5], sums[6], sums[7], sums[8]
+    b, b0, b1, part = spare[0], spare[1], spare[2], spare[3]
     end = min(0, len(eta))  # a literal 0 would compile `_run` twice
     while (start := end) < len(eta):
-        end = _run(link, kind, window, mix, cuts, precision, eta, start, a, at_cut, sums)
+        end = _run(rows, eta, start, scratch)
         count, own, c, h = end - start, kind[start], weights[start:end], precision[start:end]
         p, by_eta, by_scale = out[0, start:], out[1, start:], by_log_scale[start:]
         on_log, on_g, on_w = seeds[0, start:], seeds[1, start:], seeds[2, start:]

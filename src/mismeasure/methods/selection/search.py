@@ -41,7 +41,10 @@ def stepwise(
         keep: Terms that stay in every model, as "a + b".
     """
     if not isinstance(fit, Refittable):
-        raise InputError("stepwise takes a result of mm.ordinal, mm.stereotype or mm.regress.")
+        raise InputError(
+            "stepwise takes a result of mm.ordinal, mm.stereotype or mm.regress that has a "
+            "coefficient for each term."
+        )
     check_choice("direction", direction, DIRECTIONS)
     check_choice("test", test, TESTS)
     remove = enter if remove is None else remove
