@@ -179,5 +179,6 @@ STUDIES = [
         "Counts, 20 validated events, errors of 5%",
         partial(counts, rates=(10, 10), errors=(0.05, 0.05)),
         awkward=True,
+        runs=2000,  # its coverage, near 94%, is close enough to the limit to need more
     ),
 ]
