@@ -92,7 +92,7 @@ class Sample:
     matrix: Floats  # with the label as it was recorded
     if_true: tuple[Floats, Floats]  # with the label set to 0, and to 1
     covariates: Floats  # of the true value
-    rate_matrix: Floats  # it has no more than an intercept if the rates are constant
+    rate_matrix: Floats  # it has no columns if the rates are constant
     clusters: Ints | None = None
 
     @cached_property
@@ -142,7 +142,7 @@ def learn(
         truth_design, covariates = Design.learn(truth_model, dataset)
     check_choice("family", family, FAMILIES)
     design, matrix = Design.learn(formula, dataset)
-    rate_design, rate_matrix = Design(Formula(), {}), np.empty((len(y), 0))
+    rate_design, rate_matrix = Design(Formula(intercept=False), {}), np.empty((len(y), 0))
     if error.rates_vary:
         rate_design, rate_matrix = Design.learn(Formula.parse(error.rates), dataset)
     check_limit("coefficients", max(matrix.shape[1], rate_matrix.shape[1]), MAX_COEFFICIENTS)
