@@ -191,6 +191,15 @@ class Problem:
             gradient = np.concatenate([sums.gradient[:, :k].ravel(), sums.gradient[:, k:].sum(0)])
             return Point(float(sums.loglik.sum()), gradient, Arrow(sums, self.metric), at)
 
+        def retract(theta: Floats, target: Floats) -> Floats:
+            # The log odds of an absent unit error would otherwise fall by only 1 a step.
+            reached, units = start.retract(theta, target), slice(self.blocks * k + FIRST_UNIT, None)
+            is_gone = target[units] < np.minimum(
+                theta[units] - 0.5, np.log(0.05 / self.counts.sum())
+            )
+            reached[units][is_gone] = -MAX_LOG_ODDS
+            return reached
+
         def watch(_: Floats, point: Point) -> str | None:
             trace.append(point.extra.shared)
             return "degenerate" if self._collapsed(point.extra).any() else None
@@ -204,7 +213,7 @@ class Problem:
             tolerance=settings.tolerance,
             max_iterations=settings.max_iterations,
             watch=watch,
-            retract=start.retract,
+            retract=retract,
         )
         assert isinstance(optimum.information, Arrow)
         at, free = optimum.point.extra, optimum.free[len(unbounded) :]

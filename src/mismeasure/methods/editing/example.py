@@ -16,7 +16,7 @@ CORRELATION = np.array([[1.0, 0.9, 0.3], [0.9, 1.0, 0.25], [0.3, 0.25, 1.0]])
 ERROR_RATE, INFLATION, UNIT_ERROR_RATE, GAP_RATE = 0.04, 14.0, 0.008, 0.03
 
 
-def example_survey(firms: int = 3000, seed: int = 0) -> pd.DataFrame:
+def example_survey(firms: int = 3000, seed: int = 1) -> pd.DataFrame:
     """Annual returns in thousands, with errors, wrong units, gaps and true zeros.
 
     `staff` comes from a register and is right. The columns `true_*` hold what a review would find.
