@@ -16,6 +16,7 @@ import statsmodels.formula.api as smf
 import mismeasure as mm
 from mismeasure import methods
 from mismeasure.display.presented import Presented
+from mismeasure.inference.saving import checksum
 from mismeasure.loading import KINDS
 from tests import examples
 
@@ -103,6 +104,35 @@ def test_a_saved_fit_holds_no_rows(saved):
     assert not re.search(rf'"shape": \[[^]]*\b{examples.ROWS}\b', text)
     # The ends and two quantiles of a smoothed covariate are kept.
     assert np.isin(examples.table()[["z", "y", "turnover", "costs"]], numbers).sum() <= 4
+
+
+def shortenable(part):
+    """Every array and list in a saved fit, with a copy that lacks its last row."""
+    for key, value in part.items() if isinstance(part, dict) else ():
+        if isinstance(value, list) and value:
+            yield part, key, value[:-1]
+        elif isinstance(value, dict) and "shape" not in value:
+            yield from shortenable(value)
+        elif isinstance(value, dict) and value["shape"] and value["values"]:
+            (rows, *rest), values = value["shape"], value["values"]
+            kept = values[: len(values) // rows * (rows - 1)]
+            yield part, key, value | {"shape": [rows - 1, *rest], "values": kept}
+
+
+@every_fit
+def test_parts_that_disagree_are_refused_or_harmless(name, saved):
+    document, new = json.loads(saved.read_text()), examples.table(5, seed=2)
+    refused = set()
+    for part, key, shorter in list(shortenable(document["fit"])):
+        whole, part[key] = part[key], shorter
+        saved.write_text(json.dumps(document | {"sha256": checksum(document["fit"])}))
+        part[key] = whole
+        try:
+            loaded = mm.load(saved)
+            assert name in examples.NO_PREDICTIONS or len(loaded.predict(new)) == len(new)
+        except mm.InputError:
+            refused.add(key)
+    assert "names" in refused
 
 
 @every_fit

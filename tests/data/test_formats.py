@@ -62,18 +62,18 @@ def test_a_damaged_or_absent_file_is_named(written):
 
 
 @pytest.mark.parametrize(
-    ("name", "module", "extra"),
+    ("name", "module", "package"),
     [
-        ("a.xlsx", "python_calamine", "excel"),
-        ("a.sav", "pyreadstat", "readstat"),
+        ("a.xlsx", "python_calamine", "python-calamine"),
+        ("a.sav", "pyreadstat", "pyreadstat"),
         ("a.rds", "rdata", "rdata"),
-        ("a.parquet", "pyarrow.parquet", "parquet"),
+        ("a.parquet", "pyarrow.parquet", "pyarrow"),
     ],
 )
-def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, name, module, extra):
+def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, name, module, package):
     monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / name).touch()
-    with pytest.raises(InputError, match=rf'pip install "mismeasure\[{extra}\]"'):
+    with pytest.raises(InputError, match=f"pip install {package}$"):
         Dataset.open(tmp_path / name, ["x"])
 
 

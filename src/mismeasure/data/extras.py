@@ -5,13 +5,13 @@ from typing import Any
 
 from mismeasure.data.errors import InputError
 
-EXTRA_OF = {
-    "dask": "dask",
-    "pyarrow": "parquet",
-    "pyreadstat": "readstat",
-    "python_calamine": "excel",
+REQUIREMENT_OF = {
+    "dask": '"dask[dataframe,distributed]" pyarrow',
+    "pyarrow": "pyarrow",
+    "pyreadstat": "pyreadstat",
+    "python_calamine": "python-calamine",
     "rdata": "rdata",
-    "xlsxwriter": "excel",
+    "xlsxwriter": "xlsxwriter",
 }
 
 
@@ -21,5 +21,5 @@ def import_extra(module: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise InputError(
-            f'This kind of file needs {package}: pip install "mismeasure[{EXTRA_OF[package]}]"'
+            f"This kind of file needs {package}: pip install {REQUIREMENT_OF[package]}"
         ) from error

@@ -81,7 +81,7 @@ def _content(path: Path, name: str) -> Any:
     if version > VERSION:
         raise InputError(
             f"{name} is in version {version} of the format, newer than this mismeasure reads "
-            f"({VERSION}); run: pip install --upgrade mismeasure"
+            f"({VERSION}); open it with a later release."
         )
     if version < 1 or document.get("sha256") != checksum(content):
         raise Damaged("it was changed after it was saved, and its checksum is wrong")
