@@ -108,6 +108,13 @@ class Tables(RowOutput):
     def _files(self) -> list[Path | None]:
         return [*super()._files(), self.marginal_effects, self.random_effects]
 
+    def check(self, *inputs: Path | None) -> None:
+        from mismeasure.data.tables import check_table_format
+
+        super().check(*inputs)
+        for path in filter(None, (self.marginal_effects, self.random_effects)):
+            check_table_format(path)
+
     def write_tables(self, fit: Any) -> None:
         from mismeasure.data.tables import write_table
 
@@ -200,10 +207,10 @@ def ordinal(
     if asked:
         shown = showing.of(fit)
         shown = replace(shown, findings=(*fit.findings, *shown.findings))
+    output.write_tables(fit)
     output.write_rows(
         lambda: fit.predict() if stereotype else fit.predict(effects=effects), dataset
     )
-    output.write_tables(fit)
     output.emit(shown, saved=fit)
 
 

@@ -1,6 +1,6 @@
 """Tests of the assumption that each effect is the same at every threshold, and on one scale."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,14 +67,14 @@ class TermCheck(Check):
 
     @property
     def terms(self) -> pd.DataFrame:
-        return test_frame(self.by_term, "term")
+        return frame_of(self.by_term, "term")
 
     @property
     def brant_columns(self) -> pd.DataFrame:
-        return test_frame(self.brant_by_column, "column")
+        return frame_of(self.brant_by_column, "column")
 
     def tidy(self) -> pd.DataFrame:
-        return test_frame([self.test, *self.by_term], "term")
+        return frame_of([self.test, *self.by_term], "term")
 
     def _content(self) -> dict[str, Any]:
         more = {"terms": self.terms, "brant": self.brant, "brant_columns": self.brant_columns}
@@ -89,24 +89,24 @@ class TermCheck(Check):
                 f" It fails for {listing(failing)}; refit with "
                 f"{self.remedy}={' + '.join(failing)!r}."
             )
-        blocks = [test_table(self.assumption.capitalize(), [self.test, *self.by_term], "term")]
+        blocks = [table_of(self.assumption.capitalize(), [self.test, *self.by_term], "term")]
         if self.brant and self.brant.available:
-            blocks.append(test_table("Brant's test", [self.brant, *self.brant_by_column], "column"))
+            blocks.append(table_of("Brant's test", [self.brant, *self.brant_by_column], "column"))
         return Summary(f"Test of {self.assumption}", answer, blocks if self.by_term else [])
 
 
-def test_frame(tests: Any, label: str) -> pd.DataFrame:
+def frame_of(tests: Sequence[HypothesisTest], label: str) -> pd.DataFrame:
     rows = [(test.statistic, test.df, test.pvalue) for test in tests]
     index = pd.Index([test.name for test in tests], name=label)
     return pd.DataFrame(rows, index, ["statistic", "df", "pvalue"])
 
 
-def test_table(title: str, tests: Any, label: str) -> Table:
+def table_of(title: str, tests: Sequence[HypothesisTest], label: str) -> Table:
     notes: dict[str, list[str]] = {}
     for test in tests:
         notes.setdefault(test.note, []).append(test.name)
     note = " ".join(f"{listing(names)}: {text}." for text, names in notes.items() if text)
-    return Table(title, test_frame(tests, label), note, {"df": "{:.0f}".format})
+    return Table(title, frame_of(tests, label), note, {"df": "{:.0f}".format})
 
 
 def proportional_odds(solution: Solution) -> TermCheck:

@@ -9,8 +9,7 @@ import pandas as pd
 
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_choice, check_limit, listing, quoted
-
-MAX_CLASSES = 100
+from mismeasure.methods.ordinal.request import MAX_CATEGORIES
 
 
 def percentile_classes(
@@ -51,7 +50,7 @@ def percentile_classes(
 
 def _percentiles(classes: Any) -> Any:
     if isinstance(classes, Integral):
-        check_limit("classes", int(classes), MAX_CLASSES)
+        check_limit("classes", int(classes), MAX_CATEGORIES)
         classes = 100 * np.arange(1, int(classes)) / max(int(classes), 1)
     try:
         steps = np.diff(np.array(classes, np.float64), prepend=0, append=100)

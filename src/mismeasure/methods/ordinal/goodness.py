@@ -20,11 +20,11 @@ from mismeasure.methods.ordinal import plots
 from mismeasure.methods.ordinal.checks import (
     Check,
     TermCheck,
+    frame_of,
     new_columns,
     proportional_odds,
     robust_wald,
-    test_frame,
-    test_table,
+    table_of,
 )
 from mismeasure.methods.ordinal.prediction import probabilities
 from mismeasure.methods.ordinal.sample import row_codes
@@ -99,7 +99,7 @@ class GoodnessOfFit(Check):
         return pd.DataFrame(columns, pd.Index(grouped.numbers, name="group"))
 
     def tidy(self) -> pd.DataFrame:
-        return test_frame(self._tests(), "test")
+        return frame_of(self._tests(), "test")
 
     def _tests(self) -> list[HypothesisTest]:
         tables = self.hosmer_lemeshow, self.pulkstenis_robinson, self.pulkstenis_robinson_deviance
@@ -118,7 +118,7 @@ class GoodnessOfFit(Check):
             name: "{:,.0f}".format for name in table.columns if not name.startswith("expected")
         }
         blocks = [
-            test_table("Tests on groups", self._tests(), "test"),
+            table_of("Tests on groups", self._tests(), "test"),
             *odds.blocks,
             Table("Groups", table, f"{note} Rows with equal scores stay together.", counts),
         ]

@@ -29,8 +29,8 @@ def describe(fit: "OrdinalFit") -> Summary:
 def strongest_effects(effects: pd.DataFrame, outcome: str, as_odds: bool) -> Iterator[str]:
     """The clearest effects in a tidy table, in sentences."""
     clear = effects[effects["lower"] * effects["upper"] > 0]
-    if len(effects.dropna(subset="lower")) and not len(clear):
-        yield f"No covariate has a clear effect on {outcome}."
+    if len(tested := effects.dropna(subset="lower")) and not len(clear):
+        yield f"There is no clear effect on {outcome} of {listing(tested.index)}."
     ranked = clear.sort_values("statistic", key=abs, ascending=False)[
         ["estimate", "lower", "upper"]
     ]
@@ -48,6 +48,8 @@ def _answer(fit: "OrdinalFit") -> Iterator[str]:
     steady = [name for name in fit.named(Role.LOCATION) if name not in model.trend.names]
     is_logit = model.link == "logit" and not model.scale.kept
     yield from strongest_effects(fit.tidy().loc[steady], model.response, is_logit)
+    if any(len(term) > 1 for term in model.formula.terms):
+        yield "Where covariates interact, each one's effect is that with the others at 0."
     if varying := [*model.nominal.names, *model.trend.names]:
         yield f"The effect of {listing(varying)} may differ from threshold to threshold."
     if model.random and model.link != "cauchit":
