@@ -145,6 +145,14 @@ def test_differences_that_nobody_can_see_make_no_new_group():
     assert dataset.groups("région").labels == ("Süd Ost",)
 
 
+def test_values_in_place_of_a_name_and_text_in_place_of_levels_are_refused():
+    frame = pd.DataFrame({"y": ["a", "b"]})
+    with pytest.raises(InputError, match="named by text, not by Series"):
+        Dataset.open(frame, [frame["y"]])
+    with pytest.raises(InputError, match="must be a list"):
+        Dataset.open(frame).ordered("y", "a,b")
+
+
 def test_a_third_value_is_named():
     with pytest.raises(InputError, match="rarest is in row 4"):
         Dataset.open({"y": [0, 1, 0, 1, 9]}).binary("y")

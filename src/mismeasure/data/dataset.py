@@ -15,6 +15,7 @@ from mismeasure.data.conversion import Converter
 from mismeasure.data.errors import InputError, listing, quoted
 from mismeasure.data.files import File, open_file
 from mismeasure.data.findings import RowCount
+from mismeasure.data.names import column_name
 from mismeasure.data.sources import NarwhalsSource, PandasSource, Source
 
 # A pandas or polars frame, a mapping of columns, a path, a File or a Dataset.
@@ -38,7 +39,7 @@ class Dataset:
     @classmethod
     def open(cls, data: Data, names: Iterable[str | None] = (), everything: bool = False) -> Self:
         """Open data that must hold the named columns. `everything` says that all will be read."""
-        wanted = list(dict.fromkeys(name for name in names if name is not None))
+        wanted = list(dict.fromkeys(column_name(name) for name in names if name is not None))
         dataset = data if isinstance(data, cls) else cls(_source_of(data, wanted, everything))
         for name in wanted:
             dataset.header.position(name)
@@ -135,6 +136,8 @@ class Dataset:
         """Categories in the order of `levels`, of an ordered type or of their numbers."""
         dtype = self.raw(name).dtype
         groups = self._values(name)
+        if isinstance(levels, str):
+            raise InputError(f"levels must be a list, lowest first, not the text {quoted(levels)}.")
         if levels is not None:
             labels = list(map(label_of, levels))
             if len(set(labels)) < len(labels):

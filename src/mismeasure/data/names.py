@@ -17,6 +17,12 @@ def fold(name: object) -> str:
     return tidied(name).casefold()
 
 
+def column_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise InputError(f"A column is named by text, not by {type(name).__name__}.")
+    return name
+
+
 class Header:
     """The column names of a table."""
 
@@ -30,9 +36,7 @@ class Header:
         return fold(name) in self._positions
 
     def position(self, name: str) -> int:
-        if not isinstance(name, str):
-            raise InputError(f"A column is named by text, not by {type(name).__name__}.")
-        matches = self._positions.get(fold(name), [])
+        matches = self._positions.get(fold(column_name(name)), [])
         if not matches:
             known = [name for name in self.names if name]
             raise InputError(f"There is no column {quoted(name)}; {suggestion(name, known)}")
