@@ -4,9 +4,12 @@ import pytest
 from hypothesis import settings
 
 from mismeasure.cli import main
+from mismeasure.inference.compiled import FirstUseNotice
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Which test compiles first is a matter of chance.
+FirstUseNotice.said = True
 
 
 @dataclass

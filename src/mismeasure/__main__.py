@@ -1,3 +1,3 @@
-from mismeasure.cli import main
+from mismeasure.cli import run
 
-raise SystemExit(main())
+run()

@@ -1,9 +1,11 @@
 """The command line: arguments in, a library call, a result out."""
 
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -23,6 +25,14 @@ COMMANDS = (
     "predict",
 )
 OUT_OF_MEMORY, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+
+def run() -> NoReturn:
+    """The whole process. Sweeping the libraries' objects for cycles would take a fifth of it."""
+    gc.set_threshold(500_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

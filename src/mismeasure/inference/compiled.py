@@ -47,19 +47,19 @@ def _compile(function: Function, **options: Any) -> Function:
     return cast(Function, compiled)
 
 
-class _FirstUseNotice(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once, to someone at a terminal."""
+class FirstUseNotice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once."""
 
     said = False
 
     def on_start(self, started: Any) -> None:
         is_ours = started.data["dispatcher"].py_func.__module__.startswith("mismeasure.")
-        if is_ours and not self.said and sys.stderr.isatty():
-            self.said = True
+        if is_ours and not self.said:
+            FirstUseNotice.said = True
             print("Compiling for this machine; this takes a few seconds, once.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _FirstUseNotice())
+event.register("numba:compile", FirstUseNotice())
