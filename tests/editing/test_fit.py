@@ -290,6 +290,8 @@ EVERY = slice(None)
         (survey(), "log(y1) ~ x", {}, "plain columns"),
         (survey(), "y1 ~ (1 | stratum)", {}, "by="),
         (survey(), FORMULA, {"rate": 1.5}, "rate must lie between"),
+        (survey(), FORMULA, {"rate": "0.1"}, "rate must lie between"),
+        (survey(), FORMULA, {"by": survey()["stratum"]}, "name of a column"),
         (survey(), FORMULA, {"inflation": 0}, "inflation must be above 0"),
         (survey(), FORMULA, {"family": "log"}, "family cannot be"),
         (survey(), FORMULA, {"unit_errors": [[1000]]}, "each of the 2 responses"),

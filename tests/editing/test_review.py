@@ -118,12 +118,20 @@ def test_predictions_are_matched_by_name_and_label(fit, firms):
         ({"weights": "costs"}, "weight 'costs' is missing in rows"),
         ({"weights": [1, 2]}, "each of the 1,500 rows"),
         ({"budget": -1}, "budget"),
+        ({"budget": "5"}, "budget"),
         ({"rule": "careful"}, "'cautious'"),
     ],
 )
 def test_bad_requests_name_their_cause(fit, options, cause):
     with pytest.raises(mm.InputError, match=cause):
         fit.review(**options)
+
+
+def test_repeated_index_labels_never_name_the_wrong_records(fit, firms):
+    review = fit.review(data=firms.set_axis(firms.index % 7))
+    assert review.table["selected"].tolist() == fit.review().table["selected"].tolist()
+    with pytest.raises(mm.InputError, match="repeats labels"):
+        _ = review.rows
 
 
 def test_totals_near_zero():

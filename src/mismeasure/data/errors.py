@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
+from numbers import Real
 
 
 class InputError(ValueError):
@@ -36,6 +37,8 @@ def suggestion(wanted: str, known: Collection[str]) -> str:
     folded = {name.casefold(): name for name in known}
     if nearest := get_close_matches(wanted.casefold(), folded, n=1):
         return f"did you mean {quoted(folded[nearest[0]])}?"
+    if not known:
+        return "there are none to choose from."
     return f"choose from {listing(map(quoted, known), len(known), most=12)}."
 
 
@@ -45,8 +48,9 @@ def check_choice(option: str, value: object, choices: Collection[str]) -> None:
 
 
 def check_fraction(option: str, value: float) -> None:
-    if not 0 < value < 1:
-        raise InputError(f"{option} must lie between 0 and 1, not {value}.")
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        shown = quoted(value) if isinstance(value, str) else value
+        raise InputError(f"{option} must lie between 0 and 1, not {shown}.")
 
 
 def check_limit(what: str, size: int, limit: int, advice: str = "") -> None:

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import logit
 
+from mismeasure.data.arguments import real_number, whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_fraction
 from mismeasure.inference.optimise import Convergence, Point, maximise
@@ -49,10 +50,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_fraction("rate", self.rate)
-        if not 0 < self.inflation < np.expm1(MAX_LOG_ALPHA):
+        if not 0 < real_number("inflation", self.inflation) < np.expm1(MAX_LOG_ALPHA):
             raise InputError(f"inflation must be above 0 and finite, not {self.inflation}.")
-        if not self.tolerance > 0 or self.max_iterations < 1:
-            raise InputError("tolerance must be above 0, and max_iterations at least 1.")
+        check_fraction("tolerance", self.tolerance)
+        whole_number("max_iterations", self.max_iterations, 1)
 
     @property
     def free_count(self) -> int:

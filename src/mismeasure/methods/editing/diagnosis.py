@@ -67,12 +67,12 @@ def about_the_fit(
             "Mend or empty it, and fit again.",
             str(tally.largest),
         )
-    elif at.inflation > NEAR_PERFECT_INFLATION:
+    if at.inflation > NEAR_PERFECT_INFLATION:
         yield Finding(
             "near_perfect_fit",
-            f"Errors have {number(at.inflation, 3)} times the ordinary variance. Either most rows "
-            "obey an identity, such as a total and its main part, so that any departure is "
-            "flagged (then drop one of those columns), or skewed values need the lognormal family.",
+            f"Errors have {number(at.inflation, 3)} times the ordinary variance. If no value is "
+            "wild, either most rows obey an identity, such as a total and its main part (then "
+            "drop one of those columns), or skewed values need the lognormal family.",
         )
 
 

@@ -16,7 +16,7 @@ from mismeasure.methods.editing.estimates import Estimates, plausible_steps
 from mismeasure.methods.editing.estimation import OWN, check_size, estimate
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.opening import open_rows
-from mismeasure.methods.editing.recipe import FAMILIES
+from mismeasure.methods.editing.recipe import FAMILIES, column_names
 from mismeasure.methods.editing.result import ContaminationFit
 from mismeasure.methods.editing.units import UnitErrors, unit_shifts
 
@@ -68,7 +68,7 @@ def contamination(
     check_fraction("outlier_threshold", outlier_threshold)
     if unit_errors is not None and unit_errors is not False and family != "lognormal":
         raise InputError("unit_errors needs the lognormal family.")
-    rows = open_rows(formula, data, family, (by,) if isinstance(by, str) else tuple(by or ()))
+    rows = open_rows(formula, data, family, column_names("by", by))
     recipe = rows.recipe
     settings = Settings(
         unit_shifts(unit_errors, len(recipe.responses)),

@@ -21,7 +21,7 @@ from mismeasure.methods.editing.likelihood import Sums, likelihood_sums
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.parameters import Parameters
 from mismeasure.methods.editing.partitioned_review import Reviewer
-from mismeasure.methods.editing.recipe import Recipe, robust_spread
+from mismeasure.methods.editing.recipe import Recipe, column_names, robust_spread
 from mismeasure.methods.editing.sample import LocalSample
 from mismeasure.methods.editing.selection import Selection
 from mismeasure.methods.editing.tally import Tally
@@ -99,10 +99,10 @@ class PartitionedSample:
         return self.partitions.lazy_frame(job, self.model.recipe.columns)
 
     def select(self, request: Request, weights: Any, by: Any, ids: Sequence[str]) -> Selection:
-        domain_columns = [by] if isinstance(by, str) else [] if by is None else by
-        if not isinstance(weights, str | None) or not isinstance(domain_columns, list | tuple):
-            raise InputError("With partitioned data, weights and by must name columns.")
-        return Reviewer(self.model, weights, domain_columns, ids).select(self.partitions, request)
+        if not isinstance(weights, str | None):
+            raise InputError("With partitioned data, weights must name a column.")
+        reviewer = Reviewer(self.model, weights, column_names("by", by), ids)
+        return reviewer.select(self.partitions, request)
 
 
 def _on_sample(

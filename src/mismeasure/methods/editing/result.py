@@ -21,6 +21,7 @@ from mismeasure.methods.editing import diagnosis
 from mismeasure.methods.editing.estimation import STATUSES
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.opening import Sample, open_sample
+from mismeasure.methods.editing.recipe import column_names
 from mismeasure.methods.editing.reviewing import Review
 from mismeasure.methods.editing.targets import Request
 
@@ -137,7 +138,7 @@ class ContaminationFit(PresentedFit):
         weights
             Sampling weights: a column's name, or a value for each row.
         totals
-            What errors are a share of, given like `threshold`. By default the predicted totals.
+            What errors are a share of, one for each response (and domain). By default predicted.
         by
             Columns that form domains, each of whose totals must meet the threshold.
         rule
@@ -150,7 +151,7 @@ class ContaminationFit(PresentedFit):
             Other rows to review with this fit.
         """
         request, sample = Request(threshold, totals, rule, budget), self._sample(data)
-        selection = sample.select(request, weights, by, [ids] if isinstance(ids, str) else ids)
+        selection = sample.select(request, weights, by, column_names("ids", ids))
         findings = list(self.findings)
         if data is not None:
             has_units = len(self.model.unit_labels) > 1
@@ -247,8 +248,8 @@ class ContaminationFit(PresentedFit):
         if np.isnan(self.rate):
             return f"The data show no sign of errors. {answer}"
         rate = f"About {percent(self.rate)} of the records carry an error"
-        if len(self.unit_shares) > 1:
-            rate += f", and {percent(1 - self.unit_shares.iloc[0])} are in the wrong unit"
+        if slips := self.unit_shares.iloc[1:].sum():
+            rate += f", and {percent(slips)} are in the wrong unit"
         return f"{rate}. {answer}"
 
     def _blocks(self) -> list[Block]:

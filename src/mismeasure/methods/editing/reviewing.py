@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, counted, listing, quoted
@@ -72,7 +73,13 @@ class Review(Presented):
     @property
     def rows(self) -> "pd.Index[Any]":
         """The index labels of the records to check, worst first."""
-        return self.selection.records.index[self.selection.chosen]
+        index = self.selection.records.index
+        if not index.is_unique:
+            raise InputError(
+                "The data's index repeats labels, so they cannot name records; use "
+                "review.table['selected'], or reset_index before fitting."
+            )
+        return index[self.selection.chosen]
 
     @cached_property
     def table(self) -> Any:
@@ -81,7 +88,9 @@ class Review(Presented):
 
     def ranked(self, count: int | None = None) -> pd.DataFrame:
         """The table in the order of review, or its first `count` rows."""
-        return self.selection.first(self.selection.size if count is None else count)
+        return self.selection.first(
+            self.selection.size if count is None else whole_number("count", count, 0)
+        )
 
     @property
     def totals(self) -> "pd.Series[float]":

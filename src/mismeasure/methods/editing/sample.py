@@ -27,10 +27,12 @@ from mismeasure.methods.editing.targets import Request
 class LocalSample:
     dataset: Dataset
     scored: Scored
+    arrays: Arrays | None  # kept only if the model has alternatives to predict with
 
     @classmethod
-    def of(cls, model: ContaminationModel, dataset: Dataset) -> Self:
-        return cls(dataset, model.score(dataset))
+    def of(cls, model: ContaminationModel, dataset: Dataset, arrays: Arrays | None = None) -> Self:
+        arrays = arrays or model.recipe.arrays(dataset)
+        return cls(dataset, model.score(dataset, arrays), arrays if model.steps.size else None)
 
     @property
     def findings(self) -> list[Finding]:
@@ -58,9 +60,8 @@ class LocalSample:
 
     def alternatives(self) -> Iterator[Predictions]:
         """Predictions by models that fit the data about as well."""
-        model = self.scored.model
-        arrays = model.recipe.arrays(self.dataset)
-        return (other.score(self.dataset, arrays).predictions for other in model.alternatives())
+        others = self.scored.model.alternatives()
+        return (other.score(self.dataset, self.arrays).predictions for other in others)
 
     def select(self, request: Request, weights: Any, by: Any, ids: Sequence[str]) -> Selection:
         records = Records.of(self.scored, self.dataset, weights, by, ids)
@@ -90,4 +91,4 @@ class LocalRows:
         return likelihood_sums(self.arrays.cells, block_of_cell, at, mixed)
 
     def scored(self, model: ContaminationModel) -> LocalSample:
-        return LocalSample(self.dataset, model.score(self.dataset, self.arrays))
+        return LocalSample.of(model, self.dataset, self.arrays)

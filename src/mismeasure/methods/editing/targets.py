@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.columns import label_of
 from mismeasure.data.errors import InputError, check_choice, counted, listing, quoted, suggestion
@@ -30,8 +31,8 @@ class Request:
 
     def __post_init__(self) -> None:
         check_choice("rule", self.rule, RULES)
-        if self.budget is not None and (self.budget < 0 or self.budget != int(self.budget)):
-            raise InputError(f"budget is a number of records, 0 or more, not {self.budget}.")
+        if self.budget is not None:
+            whole_number("budget", self.budget, 0)
 
     @property
     def is_cautious(self) -> bool:
