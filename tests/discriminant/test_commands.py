@@ -26,6 +26,12 @@ def test_options_reach_the_library(run, file):
     assert content["error"]["rate"] == fit.error("kfold", folds=5, seed=3).rate
 
 
+def test_p_values_overrule_a_presets_f_criteria(run, file):
+    done = run("discriminant", file, "g ~ . - name", "--select", "spss", "--p-enter", 1e-30)
+    assert "p to enter 1e-30" in done.out
+    assert "kept 0 of 5" in " ".join(done.out.split())
+
+
 def test_rows_report_and_saved_fit(run, file, tmp_path):
     out, again, saved, report = (tmp_path / x for x in ["o.csv", "p.csv", "fit.json", "r.html"])
     outputs = ["--id", "name", "--out", out, "--save", saved, "--report", report]
@@ -53,7 +59,8 @@ def test_plan(run):
         ("--priors 0.3,x", "numbers between commas"),
         ("--costs 0,1;1", "2 by 2"),
         ("--p-enter 0.5", "p_enter is above"),
-        ("--folds 4", "no option folds"),
+        ("--error loo --folds 4", "no option folds"),
+        ("--p-enter 0.01 --f-remove 2", "not by both"),
         ("--select sas --error bayes", "invalid"),
     ],
 )

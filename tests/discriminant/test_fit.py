@@ -80,6 +80,33 @@ def test_awkward_columns_are_named(select):
     assert fit.univariate.loc["code", "wilks"] == 0
 
 
+def test_a_row_number_in_the_rule_is_named():
+    frame = groups().sort_values("g").assign(number=range(1, 61))
+    frame.iloc[7, frame.columns.get_loc("x0")] = np.nan
+    assert "row_number" in codes(mm.discriminant("g ~ .", frame, select="spss"))
+    assert "row_number" not in codes(mm.discriminant("g ~ . - number", frame.sort_values("x1")))
+
+
+@pytest.mark.parametrize("name", ["p_enter", "p_remove", "f_enter", "tolerance", "max_variables"])
+def test_text_for_a_number_is_refused(name):
+    with pytest.raises(mm.InputError, match=r"number.* not the text '1'"):
+        mm.Stepwise(**{name: "1"})
+
+
+def test_an_option_selects_its_error_estimate():
+    fit = mm.discriminant("g ~ .", groups())
+    assert fit.error(folds=5.0).description == "5-fold cross-validation"
+    assert fit.error(test=0.5).method == "holdout"
+    assert fit.error(resamples=20).method == "632+"
+
+
+def test_one_column_of_a_rule_needs_no_list():
+    named, placed = ({"x0": 1}, 0), ([1], 0)
+    frame = groups((20, 20))
+    expected = mm.bayes_error(named, frame, "g").rate
+    assert mm.bayes_error(placed, frame, "g", columns="x0").rate == expected
+
+
 def test_a_separating_combination_is_named():
     frame = groups(p=2).assign(leak=lambda f: f["x0"] + (f["g"] == "a"))
     (finding,) = mm.discriminant("g ~ .", frame).findings
@@ -155,6 +182,7 @@ def test_labelled_costs_follow_their_labels():
         ),
         ("g ~ .", groups((20,)), {}, "only the group 'a'"),
         ("x0 ~ x1", groups(), {}, "does not define groups"),
+        ("x0 ~ x1", groups().round(1), {}, "like a measurement"),
         ("g ~ .", groups().assign(id=[f"n{at}" for at in range(60)]), {}, "'id'.*identifier"),
         ("g ~ .", groups().assign(big=lambda f: f["x0"] * 1e200), {}, "too large"),
         ("g ~ x0 + (1 | x1)", groups(), {}, "random effects"),

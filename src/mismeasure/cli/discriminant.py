@@ -42,6 +42,10 @@ class Selecting:
 
         settings: dict[str, Any] = vars(self) | {"select": None, "force": split(self.force) or None}
         changes = {name: value for name, value in settings.items() if value is not None}
+        if changes.keys() & {"p_enter", "p_remove"}:
+            if changes.keys() & {"f_enter", "f_remove"}:
+                raise InputError("Select by p-values or by F statistics, not by both.")
+            changes |= {"f_enter": None, "f_remove": None}  # a preset's would overrule them
         return (
             replace(PRESETS[self.select or "both"], **changes) if self.select or changes else None
         )
@@ -53,11 +57,11 @@ class Estimating:
     error: Method | None = None
     """The estimate to lead with: loo, or kfold where repeating a selection would be slow."""
     folds: int | None = None
-    """For kfold; 10 if not given."""
+    """For kfold, which it selects; 10 if not given."""
     test: float | None = None
-    """For holdout: the share of rows to test on; a third if not given."""
+    """For holdout, which it selects: the share of rows to test on; a third if not given."""
     resamples: int | None = None
-    """For 632 and 632+; 200 if not given."""
+    """For 632 and for 632+, which it selects; 200 if not given."""
     seed: int | None = None
     """For kfold, holdout, the bootstraps and bolstering; 0 if not given."""
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import comb, isnan
-from numbers import Real
 
 import numpy as np
 
+from mismeasure.data.arguments import real_number
 from mismeasure.data.dataset import Data
-from mismeasure.data.errors import InputError, counted, quoted
+from mismeasure.data.errors import InputError, counted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import number, percent
 from mismeasure.inference.result import recorded
@@ -47,11 +47,15 @@ def comparisons(
     that occur more than once. `clusters` and `labels` add the results of `cluster` and `classify`
     to the summary and the table, and `method` and `neighbours` are passed on to them.
     """
-    if error_rate is not None and not (isinstance(error_rate, Real) and 0 <= error_rate < GUESSING):
+    if error_rate is not None and not 0 <= real_number("error_rate", error_rate) < GUESSING:
         raise InputError(
             "error_rate must be at least 0 and below 2/3, the rate of pure guessing, not "
-            f"{quoted(error_rate)}."
+            f"{error_rate}."
         )
+    if labels is None and method != "graph":
+        raise InputError("method says how to classify, and needs labels (--labels).")
+    if labels is None and clusters is None and neighbours is not None:
+        raise InputError("neighbours needs clusters (--clusters) or labels (--labels).")
     statements = Statements.read(data, central, objects, weights)
     triples = Triples.count(statements.codes, len(statements.objects.labels))
     repeats, depths = Repeats.among(triples), Depths.of(triples)

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Data
-from mismeasure.data.errors import InputError, check_choice, check_limit, quoted
+from mismeasure.data.errors import check_choice, check_limit
 from mismeasure.display.blocks import Table
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
@@ -103,7 +103,7 @@ class Comparisons(PresentedFit):
 
     def outliers(self, count: int = 5) -> pd.DataFrame:
         """The least deep objects, the most outlying first. These are candidates, not a test."""
-        _check_count("count", count)
+        count = whole_number("count", count, 1)
         return self.table().iloc[self.depths.order[::-1][:count]]
 
     def graph(self, neighbours: int | None = None) -> pd.DataFrame:
@@ -116,7 +116,7 @@ class Comparisons(PresentedFit):
 
     def cluster(self, k: int, *, neighbours: int | None = None) -> "pd.Series[int]":
         """Split the objects into `k` clusters, numbered from 1 by falling size."""
-        _check_count("The number of clusters", k, least=2)
+        k = whole_number("The number of clusters", k, 2)
         check_limit("clusters", k, min(MAX_CLASSES, len(self.objects) - 1))
         statements = require_rows(self.sample).statements.codes
         found = find_clusters(statements, self._pairs, self._edges(neighbours), k)
@@ -220,11 +220,6 @@ def _neighbours(given: int | None, among: int) -> int:
     """Among few objects, the usual number would join nearly all of them."""
     if given is None:
         return max(1, min(USUAL_NEIGHBOURS, among // USUAL_NEIGHBOURS))
-    _check_count("neighbours", given)
+    given = whole_number("neighbours", given, 1)
     check_limit("neighbours", given, min(MAX_NEIGHBOURS, among - 1))
     return given
-
-
-def _check_count(what: str, value: int, least: int = 1) -> None:
-    if not isinstance(value, Integral) or value < least:
-        raise InputError(f"{what} must be a whole number of {least} or more, not {quoted(value)}.")

@@ -75,6 +75,8 @@ def _choose_columns(
         offered = [name for name in offered if header.position(name) != header.position(weights)]
     if central is None and "central" in header:
         central = "central"
+    if objects and central is None:
+        raise InputError("With objects, also name the column of the answer: central= (--central).")
     # Among four columns the first is as likely a respondent as an answer, so it is never guessed.
     first = header.names[header.position(central)] if central else "".join(offered[:1])
     others = list(dict.fromkeys(name for name in offered if name != first))

@@ -61,7 +61,7 @@ def bayes_error(
     if data is None or group is None:
         raise InputError("Give the data, and the name of its column of groups as group=.")
     linear = _linear(rule)
-    names = linear.columns or columns
+    names = linear.columns or ([columns] if isinstance(columns, str) else columns)
     dataset = Dataset.open(data, [group, *(names or ())], everything=names is None)
     if names is None:
         place = dataset.header.position(group)

@@ -1,19 +1,13 @@
-"""Checks on the numbers that users pass."""
+"""Checks on the seeds, vectors and matrices that users pass."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError
 from mismeasure.methods.discriminant.scatter import is_regular
-
-
-def whole_number(option: str, value: Any, least: int) -> int:
-    if not (isinstance(value, Real) and float(value).is_integer() and float(value) >= least):
-        raise InputError(f"{option} must be a whole number, at least {least}.")
-    return int(float(value))
 
 
 def generator(seed: int) -> np.random.Generator:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_fraction, counted
 from mismeasure.data.findings import Finding
@@ -17,7 +18,7 @@ from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
 from mismeasure.inference.result import NOT_SAVED, require_rows
 from mismeasure.methods.discriminant import validation
-from mismeasure.methods.discriminant.arguments import generator, whole_number
+from mismeasure.methods.discriminant.arguments import generator
 from mismeasure.methods.discriminant.predictors import Prepared
 from mismeasure.methods.discriminant.rule import Procedure, Trained, has_plain_costs
 
@@ -168,9 +169,10 @@ class Estimator:
         sample = self.training.prepared.sample
         folds = min(10, len(sample)) if folds is None else folds
         if isinstance(folds, Real):
-            if not (isinstance(folds, Integral) and 2 <= int(folds) <= len(sample)):
+            if folds not in range(2, len(sample) + 1):
                 raise InputError(f"folds must be a whole number from 2 to {len(sample):,}.")
-            codes = validation.shuffled_within_groups(sample.codes, generator(seed)) % int(folds)
+            codes = validation.shuffled_within_groups(sample.codes, generator(seed))
+            codes %= int(float(folds))
         else:
             codes = pd.factorize(self._per_row("folds", folds))[0]
             if codes.min() < 0 or codes.max() < 1:
@@ -235,7 +237,10 @@ class Estimator:
                 calls == sample.codes, shares, validation.as_shares(calls, len(shares))
             )
         description = "semi-" * semi + "bolstered resubstitution"
-        message = "Bolstering spreads rows equally in all directions, so it depends on the units."
+        message = (
+            "Bolstering spreads rows equally in all directions, so it depends on the units. Unless "
+            "the variables share one, write them as scale(x)."
+        )
         findings = [Finding("units", message)]
         if trained.selection:
             description += " on the variables already chosen (optimistic)"
@@ -293,8 +298,8 @@ def _share_wrong(calls: Floats) -> float:
 
 
 def _resamples(resamples: Any, rows: int) -> int | Ints:
-    if isinstance(resamples, Integral):
-        return int(resamples)
+    if np.isscalar(resamples):
+        return whole_number("resamples", resamples, 1)
     counts = np.asarray(resamples)
     is_table = counts.dtype.kind in "iuf" and counts.shape[1:] == (rows,) and counts.size
     if not (is_table and (counts >= 0).all() and (counts.sum(axis=1) == rows).all()):

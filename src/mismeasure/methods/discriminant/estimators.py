@@ -18,7 +18,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ModuleNotFoundError as error:
-    raise ImportError("This needs scikit-learn: pip install 'mismeasure[sklearn]'") from error
+    raise ImportError("This needs scikit-learn: pip install scikit-learn") from error
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]

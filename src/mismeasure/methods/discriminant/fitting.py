@@ -19,6 +19,8 @@ from mismeasure.methods.discriminant.rule import fit_rule
 from mismeasure.methods.discriminant.scatter import SINGULAR, Sample
 from mismeasure.methods.discriminant.selection import Stepwise, stepwise_of
 
+FEWEST_SERIAL_ROWS = 20
+
 
 @recorded
 def discriminant(
@@ -60,6 +62,7 @@ def discriminant(
         findings=(
             *dataset.findings,
             *_column_findings(training, ratios),
+            *_serial_findings(training),
             *_size_findings(training),
         ),
     )
@@ -101,6 +104,22 @@ def _column_findings(training: Training, ratios: Floats) -> Iterator[Finding]:
         yield Finding(
             "dependent",
             f"Left out for following from variables in the rule: {_named(names, redundant)}.",
+        )
+
+
+def _serial_findings(training: Training) -> Iterator[Finding]:
+    """In data that is sorted by group, a row number predicts the group and flatters the rule."""
+    values, columns = training.trained.sample.values, training.trained.rule.columns
+    # The first rows rule out nearly every variable, which spares a pass over it.
+    rising = np.flatnonzero((np.diff(values[:, :FEWEST_SERIAL_ROWS]) >= 1).all(axis=1))
+    steps = np.diff(values[rising])
+    serial = columns[rising[((steps >= 1) & (steps % 1 == 0)).all(axis=1)]]
+    if len(serial) and values.shape[1] >= FEWEST_SERIAL_ROWS:
+        yield Finding(
+            "row_number",
+            f"The rule uses {_named(training.prepared.predictors.names, serial)}, which rises with "
+            "every row like a row number. If it is one, the error rate is too low: take it out, "
+            "as in 'group ~ . - id' (or name it with --id).",
         )
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import real_number, whole_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_choice, check_limit, counted
 from mismeasure.data.findings import Finding
@@ -21,7 +22,6 @@ from mismeasure.methods.discriminant.arguments import (
     finite_array,
     generator,
     pair,
-    whole_number,
 )
 from mismeasure.methods.discriminant.moments import Moments, Setting
 from mismeasure.methods.discriminant.scatter import whitener
@@ -116,8 +116,9 @@ def error_moments(
     p = _dimensions(p)
     if prior_means is None and true_means is None:
         raise InputError("Give true_means, prior_means or both.")
-    prior = _means("prior_means", true_means if prior_means is None else prior_means, p)
-    true = prior if true_means is None else _means("true_means", true_means, p)
+    given = {"prior_means": prior_means, "true_means": true_means}
+    means = [_means(option, value, p) for option, value in given.items() if value is not None]
+    prior, true = means[0], means[-1]
     vectors = np.vstack([true[0] - true[1], prior - true]).T
     if covariance is not None:
         vectors = whitener(covariance_matrix("covariance", covariance, p)) @ vectors
@@ -271,17 +272,18 @@ def sample_size(
     `distance` is the Mahalanobis distance between the means; by default, the worst one.
     """
     check_choice("method", method, METHODS[:3])
-    if not SMALLEST_RMS <= rms < 1:
+    if not SMALLEST_RMS <= real_number("rms", rms) < 1:
         raise InputError(f"rms must be at least {SMALLEST_RMS:g} and below 1, such as 0.05.")
-    if distance is not None and not 0 <= distance < np.inf:
+    if distance is not None and not 0 <= real_number("distance", distance) < np.inf:
         raise InputError("distance must be 0 or more.")
     if method == "asymptotic" and not conditional:
         raise InputError("The unconditional RMS is 0 in the limit; use 'exact' or 'raudys'.")
     p = _dimensions(p)
     if nu is None:
+        prior_weight = real_number("prior_weight", prior_weight)
         prior_weight = float(_nu("prior_weight", prior_weight, conditional)[0])
     else:
-        nu = float(_nu("nu", nu, conditional)[0])
+        nu = float(_nu("nu", real_number("nu", nu), conditional)[0])
     study = Study(prior_weight, nu, distance, class_probability, conditional, method)
     # Even under a flat prior, the squared RMS is well below (p + 1)/n.
     half = _last_failure(lambda half: study.rms(p, 2 * half) - rms, int((p + 1) / rms**2) + 2) + 1

@@ -20,6 +20,8 @@ from mismeasure.methods.discriminant.rule import MAX_GROUPS
 from mismeasure.methods.discriminant.scatter import Sample
 from mismeasure.methods.discriminant.selection import Stepwise
 
+MOST_FRACTIONAL_GROUPS = 20
+
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
@@ -163,4 +165,10 @@ def _groups(dataset: Dataset, name: str, levels: Sequence[object] | None) -> Gro
         raise InputError(f"{quoted(name)} holds only the group {quoted(groups.labels[0])}.")
     if len(counts) == len(dataset):
         raise InputError(f"{quoted(name)} differs in every row, so it does not define groups.")
+    is_many = levels is None and len(counts) > MOST_FRACTIONAL_GROUPS
+    if is_many and dataset.is_numeric(name) and (dataset.numbers(name) % 1).any():
+        raise InputError(
+            f"{quoted(name)} holds {len(counts):,} different numbers, like a measurement. Left of "
+            "~ goes the column of groups; if these are groups, list them with levels= (--levels)."
+        )
     return groups

@@ -30,6 +30,9 @@ from mismeasure.methods.discriminant.selection import Stepwise
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# An option given without a method selects the method that it belongs to.
+IMPLIED_METHODS = {"reselect": "loo", "folds": "kfold", "test": "holdout", "resamples": "632+"}
+
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
@@ -235,7 +238,10 @@ class Discriminant(Presented):
         if self.assessed and not options and method in (None, self.assessed.error.method):
             return self.assessed.error
         training = require_rows(self.training)
-        method = training.default_method if method is None else str(method).removeprefix(".")
+        if method is None:
+            implied = (IMPLIED_METHODS[name] for name in options if name in IMPLIED_METHODS)
+            method = next(implied, training.default_method)
+        method = str(method).removeprefix(".")
         if method == training.default_method and not options:
             return self._default_error
         return self._estimate(method, **options)

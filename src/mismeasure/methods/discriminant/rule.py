@@ -191,8 +191,10 @@ def _check_quadratic(trained: Trained, levels: tuple[str, ...], names: tuple[str
         return
     group = next(iter(trained.singular.values()))
     size, width = trained.sample.counts[group], len(trained.rule.columns) + len(trained.singular)
-    lost = listing(quoted(names[at]) for at, by in trained.singular.items() if by == group)
-    cause = f"{lost} is constant there or follows from the others"
+    lost = [quoted(names[at]) for at, by in trained.singular.items() if by == group]
+    cause = (
+        f"{'each of ' * (len(lost) > 1)}{listing(lost)} is constant there or follows from others"
+    )
     if size <= width:
         cause = f"it has {counted(size, 'row')} for {counted(width, 'variable')}"
     raise InputError(

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import fdtrc
 
+from mismeasure.data.arguments import real_number, whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_choice
 from mismeasure.inference.search import DIRECTIONS, Step, search
@@ -34,24 +36,26 @@ class Stepwise:
     force: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        names = [self.force] if isinstance(self.force, str) else self.force
+        is_list = np.iterable(self.force) and not isinstance(self.force, str)
+        names: Any = self.force if is_list else [self.force] * (self.force is not None)
         object.__setattr__(self, "force", tuple(dict.fromkeys(names)))
         check_choice("direction", self.direction, DIRECTIONS)
-        if not (0 < self.p_enter <= 1 and 0 < self.p_remove <= 1):
+        if not all(0 < real_number(p, getattr(self, p)) <= 1 for p in ("p_enter", "p_remove")):
             raise InputError("p_enter and p_remove must be above 0 and at most 1.")
-        if self._f_limits and not all(limit >= 0 for limit in self._f_limits):
+        if not all(real_number("An F criterion", limit) >= 0 for limit in self._f_limits or ()):
             raise InputError("f_enter and f_remove must be 0 or more.")
-        if not SINGULAR <= self.tolerance < 1:
+        if not SINGULAR <= real_number("tolerance", self.tolerance) < 1:
             raise InputError(f"tolerance must be at least {SINGULAR:g} and below 1.")
         most = self.max_variables
-        if most is not None and not (most >= max(len(self.force), 1) and most % 1 == 0):
-            raise InputError(
-                "max_variables must be a whole number, at least 1 and no fewer than are forced."
-            )
+        if most is not None and whole_number("max_variables", most, 1) < len(self.force):
+            raise InputError("max_variables must be no fewer than are forced.")
         enter, remove = self._f_limits or (-self.p_enter, -self.p_remove)
         if self.direction == "both" and enter < remove:
             wrong = "f_enter is below f_remove" if self._f_limits else "p_enter is above p_remove"
-            raise InputError(f"{wrong}, so a variable could enter and leave for ever.")
+            raise InputError(
+                f"{wrong} ({abs(enter):g} against {abs(remove):g}), so a variable could enter and "
+                "leave for ever; set both, or select forward only."
+            )
 
     @property
     def _f_limits(self) -> tuple[float, float] | None:

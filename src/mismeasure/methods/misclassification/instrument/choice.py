@@ -116,7 +116,7 @@ class ChoiceFit(InstrumentFit):
         size = len(self.effect_gradient)
         variance = transformed(self.covariance[:size, :size], self.effect_gradient[None])[0, 0]
         level = self._widened(0.95)
-        limits = map(float, wald_interval(self.average_effect, variance**0.5, level))
+        limits = np.clip(wald_interval(self.average_effect, variance**0.5, level), -1, 1).tolist()
         return self.average_effect, *with_zero(limits, self.diagnostics.no_effect, level)
 
     def _predicted(self, dataset: Dataset, unseen: Unseen) -> Floats:

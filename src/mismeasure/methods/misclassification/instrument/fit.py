@@ -40,7 +40,7 @@ from mismeasure.methods.misclassification.instrument.forms import in_form
 from mismeasure.methods.misclassification.instrument.layout import Unseen
 from mismeasure.methods.misclassification.instrument.problem import Problem
 from mismeasure.methods.misclassification.instrument.sample import Sample
-from mismeasure.methods.misclassification.instrument.settings import check_resamples
+from mismeasure.methods.misclassification.instrument.settings import resampling
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -150,7 +150,7 @@ class InstrumentFit(PresentedFit):
     def bootstrap(self, resamples: int = 1000, seed: int = 0) -> Self:
         """The same fit, with errors and percentile intervals from resampled rows or clusters."""
         rows = require_rows(self.rows)
-        check_resamples(resamples, seed)
+        resamples, seed = resampling(resamples, seed)
         if rows.estimator is None:
             raise InputError("Bounds have an interval of their own, and take no bootstrap.")
         draws = resampled(rows.estimator, rows.problem.sample, resamples, seed)

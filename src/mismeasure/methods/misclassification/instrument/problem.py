@@ -18,12 +18,14 @@ from mismeasure.data.misclassified import Misclassified
 from mismeasure.methods.misclassification.instrument.regressions import Regressions
 from mismeasure.methods.misclassification.instrument.sample import Sample
 from mismeasure.methods.misclassification.instrument.settings import Settings
-from mismeasure.methods.misclassification.labels import usable_rows
+from mismeasure.methods.misclassification.labels import read_weights, usable_rows
 
 MAX_INSTRUMENT_VALUES = 20
 QUANTILE_GROUPS = 4
 FEWEST_CLUSTERS = 10
 FEWEST_ROWS = 10
+# So many rows, with weights so large, are likelier a survey than a table of counts.
+SURVEY_ROWS, SURVEY_WEIGHT = 200, 20
 TRY_BOUNDS = "Without an instrument, method='bounds' gives the range that the effect lies in."
 
 
@@ -216,7 +218,7 @@ def _units(
     dataset: Dataset, weights: str | None, cluster: str | None, findings: list[Finding]
 ) -> tuple[Floats, Ints | None]:
     """How many units each row counts for, and its cluster."""
-    frequencies, clusters = dataset.weights(weights), None
+    (frequencies, as_sampling), clusters = read_weights(dataset, weights), None
     if cluster:
         groups = dataset.groups(cluster)
         clusters = groups.codes
@@ -225,12 +227,17 @@ def _units(
                 f"{quoted(cluster)} has {counted(len(groups.labels), 'cluster')}, and errors by "
                 f"cluster need at least {FEWEST_CLUSTERS}; make it a covariate instead."
             )
-    if weights and (frequencies % 1).any():
+    if as_sampling:
         # With each row a cluster, errors do not depend on the weights' scale.
         clusters = np.arange(len(dataset)) if clusters is None else clusters
-        frequencies = frequencies / frequencies.mean()
-        message = f"{quoted(weights)} holds fractions, so it is taken as sampling weights."
-        findings.append(Finding("sampling_weights", f"{message} Whole numbers count rows."))
+        findings += as_sampling
+    elif not cluster and len(dataset) >= SURVEY_ROWS and frequencies.mean() >= SURVEY_WEIGHT:
+        message = (
+            f"The weights {quoted(weights)} are whole numbers, so they count "
+            f"{counted(frequencies.sum(), 'repeated row')}. If they are survey weights, the "
+            "intervals are far too narrow: give a row identifier as cluster (--cluster)."
+        )
+        findings.append(Finding("large_weights", message))
     if (total := frequencies.sum()) < FEWEST_ROWS:
         raise InputError(f"{counted(total, 'row')} cannot show an effect and two error rates.")
     return frequencies, clusters

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
+from mismeasure.data.arguments import real_number, whole_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_choice, check_limit, listing, quoted
 from mismeasure.inference.resampling import MAX_REPLICATES
@@ -48,13 +48,16 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name in ("rate_degree", "prevalence_degree"):
-            _check_whole(name, getattr(self, name), 0)
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), 0))
             check_limit("powers in a series", getattr(self, name), MAX_DEGREE)
-        check_resamples(self.bootstrap or FEWEST_RESAMPLES, self.seed)
+        for name in ("centre", "endogenous"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise InputError(f"{name} is True or False, not {quoted(getattr(self, name))}.")
+        _, seed = resampling(self.bootstrap or FEWEST_RESAMPLES, self.seed)
+        object.__setattr__(self, "seed", seed)
         for name in ("max_false_positive", "max_false_negative"):
-            cap = getattr(self, name)
-            if not isinstance(cap, Real) or not 0 <= float(cap) <= 1:
-                raise InputError(f"{name} must lie from 0 to 1, not {quoted(cap)}.")
+            if not 0 <= (cap := real_number(name, getattr(self, name))) <= 1:
+                raise InputError(f"{name} must lie from 0 to 1, not {cap:g}.")
         if not isinstance(self.second_report, str | None):
             raise InputError("second_report is a column's name.")
 
@@ -73,15 +76,11 @@ class Settings:
                 raise InputError(f"{name} goes with the method {choices}, not {quoted(method)}.")
 
 
-def check_resamples(resamples: int, seed: int) -> None:
-    _check_whole("The number of resamples", resamples, FEWEST_RESAMPLES)
+def resampling(resamples: int, seed: int) -> tuple[int, int]:
+    """Both, checked and as whole numbers."""
+    resamples = whole_number("The number of resamples", resamples, FEWEST_RESAMPLES)
     check_limit("resamples", resamples, MAX_REPLICATES)
-    _check_whole("The seed", seed, 0)
-
-
-def _check_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of {least} or more, not {quoted(value)}.")
+    return resamples, whole_number("seed", seed, 0)
 
 
 def per_covariate(option: str, given: Any, names: Sequence[str], defaults: Floats) -> Floats:
