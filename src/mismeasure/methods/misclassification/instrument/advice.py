@@ -7,7 +7,7 @@ from mismeasure.data.errors import listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import number, percent
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.methods.misclassification.instrument.cells import RATES
+from mismeasure.methods.misclassification.instrument.cells import RATES, ROUNDING
 from mismeasure.methods.misclassification.instrument.constrained import Correction
 
 WEAK_F = 10
@@ -45,6 +45,15 @@ def implausible(rates: Floats, place: str = "") -> list[Finding]:
     ]
     message = f"By this fit {listing(high)}{place}, which is hard to believe. {_SUSPECTS}"
     return [Finding("implausible_rate", message)] if high else []
+
+
+def impossible(difference: float) -> list[Finding]:
+    """For the effect on a two-valued outcome."""
+    message = (
+        f"An effect of {number(difference, 3)} on a probability is impossible; try family='logit' "
+        f"(--family logit). {_SUSPECTS}"
+    )
+    return [Finding("impossible_effect", message)] if abs(difference) > 1 + ROUNDING else []
 
 
 def rejected(test: HypothesisTest) -> list[Finding]:

@@ -93,7 +93,9 @@ class InstrumentFit(PresentedFit):
         for_rates = np.nan if own["method"] == "bounds" else reduced_form
         source = f"instrument {quoted(problem.instrument)}"
         weakness = advice.strength(source, problem.regressor, first_stage, for_rates)
-        estimates = zip(own["names"], own["estimates"], strict=True)
+        estimates = dict(zip(own["names"], own["estimates"], strict=True))
+        if sample.is_binary and own.get("family", "linear") == "linear":
+            findings = [*advice.impossible(estimates[problem.regressor]), *findings]
         return cls(
             formula=problem.formula,
             regressor=problem.regressor,
@@ -106,7 +108,7 @@ class InstrumentFit(PresentedFit):
             approaches=other_approaches(problem),
             nobs=round(sample.total),
             row_count=problem.row_count,
-            undetermined=tuple(name for name, value in estimates if np.isnan(value)),
+            undetermined=tuple(name for name, value in estimates.items() if np.isnan(value)),
             findings=(*weakness, *findings, *problem.findings, *problem.whole.findings),
             rows=Rows(problem, estimator),
             **own,
