@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Block
@@ -29,27 +29,28 @@ class DesignRegression(EquationRegression):
     def of(cls, problem: Problem) -> Self:
         sample, options = problem.sample, problem.options
         assert isinstance(options, DesignOptions)
-        checked = ~np.isnan(sample.truth)
+        rows = sample.checked_rows
         if problem.error.probability is None:
             strata = _strata(problem, options)
-            chances = strata.shares_checked(checked, sample.weights)
+            chances = strata.shares_checked()[strata.checked_codes]
             checking = (
                 f"at random within strata of {listing(strata.by)}" if strata.by else "at random"
             )
-            findings = strata.findings(checked, sample.weights)
+            findings = strata.findings()
         elif options.strata is None:
             strata, checking = None, "with the given probabilities"
             chances, findings = read_probabilities(
-                problem.used, problem.error.probability, checked, sample.weights
+                problem.used, problem.error.probability, ~np.isnan(sample.truth), sample.weights
             )
+            chances = chances[rows]
         else:
             raise InputError("Give the probability of being checked or the strata, not both.")
         coefficients, guess = guess_from_checks(sample)
         guess = sample.label if options.guess == "label" else guess
-        solution = Equation(sample, guess, chances[checked], strata).solve(options.tuning)
+        solution = Equation(sample, guess, chances, strata).solve(options.tuning)
         names, estimate = sample.model.design.names, solution.estimate
         undetermined = tuple(compress(names, np.isnan(estimate.values)))
-        rates = _rates(sample, checked, chances)
+        rates = _rates(sample, chances)
         return cls._made(
             problem,
             names,
@@ -59,7 +60,7 @@ class DesignRegression(EquationRegression):
             error_rates=rates,
             convergence=solution.convergence,
             tuning=solution.tuning,
-            n_checked=int(checked.sum()),
+            n_checked=len(rows),
             checking=checking,
             guess=coefficients,
         )
@@ -84,15 +85,15 @@ def _strata(problem: Problem, options: DesignOptions) -> Strata:
     if options.strata is None:
         return find_strata(problem.sample)
     if columns := options.strata_columns:
-        return Strata.of(columns, problem.used.groups(*columns))
-    return Strata.single(len(problem.used))
+        return Strata.of(problem.sample, columns, problem.used.groups(*columns))
+    return Strata.single(problem.sample)
 
 
-def _rates(sample: Sample, checked: Bools, chances: Floats) -> Floats:
+def _rates(sample: Sample, chances: Floats) -> Floats:
     """The share of wrong labels among true 0s and true 1s, with checked rows weighted up."""
-    rows = np.flatnonzero(checked)
+    rows = sample.checked_rows
     cells = (2 * sample.truth[rows] + sample.label[rows]).astype(np.intp)
-    table = np.bincount(cells, sample.weights[rows] / chances[rows], 4).reshape(2, 2)
+    table = np.bincount(cells, sample.weights[rows] / chances, 4).reshape(2, 2)
     if not table.sum(axis=1).all():
         raise InputError(
             f"Every checked row has the same value of {quoted(sample.model.error.truth)}, so the "

@@ -33,7 +33,7 @@ class Equation:
     def __init__(self, sample: Sample, guess: Floats, chances: Floats, strata: Strata | None):
         """`chances` are those of the checked rows, estimated within `strata` or else known."""
         self.sample, self.strata, self.chances = sample, strata, chances
-        self.rows = rows = np.flatnonzero(~np.isnan(sample.truth))
+        self.rows = rows = sample.checked_rows
         self.checked = Blend.of(sample, rows, sample.truth[rows], sample.weights[rows] / chances)
         self.guessed = Blend.of(sample, slice(None), guess, sample.weights)
 
@@ -81,25 +81,16 @@ class Equation:
 
     def _scores(self, theta: Floats, tuning: float) -> Floats:
         """(parameters, rows), allowing for the estimation of the chances."""
-        scores = self.guessed.scores(theta)
-        scores *= tuning
-        residuals = self.checked.scores(theta) - scores[:, self.rows]
-        if self.strata is not None:
-            means = self._stratum_means(residuals, self.strata)
-            residuals -= means[:, self.strata.codes[self.rows]]
-            for score, mean in zip(scores, means, strict=True):
-                score += mean[self.strata.codes]
-        scores[:, self.rows] += residuals / self.chances
+        scores, rows, strata = self.guessed.scores(theta), self.rows, self.strata
+        for score, true in zip(scores, self.checked.scores(theta), strict=True):
+            score *= tuning
+            residuals = true - score[rows]
+            if strata is not None:
+                means = strata.means(residuals)
+                residuals -= means[strata.checked_codes]
+                score += means[strata.codes]
+            score[rows] += residuals / self.chances
         return scores
-
-    def _stratum_means(self, values: Floats, strata: Strata) -> Floats:
-        """Of values that the checked rows have: (parameters, strata)."""
-        seen, weights = (
-            replace(strata, codes=strata.codes[self.rows]),
-            self.sample.weights[self.rows],
-        )
-        sums = np.array([seen.totals(weights * value) for value in values])
-        return np.asarray(sums / seen.totals(weights).clip(1e-300))
 
     def _best_tuning(self, fit: Optimum, rule: str) -> float:
         """The λ that minimises a sum of variances, where a row's score is U + λV.
@@ -118,7 +109,8 @@ class Equation:
             guessed = replace(self.checked, part=self.guessed.part[self.rows])
             u, v = self.checked.scores(theta), -guessed.scores(theta)
             if self.strata is not None:
-                v -= self._stratum_means(v, self.strata)[:, self.strata.codes[self.rows]]
+                for score in v:
+                    score -= self.strata.means(score)[self.strata.checked_codes]
             counts = self.checked.weights * (1 / self.chances - 1)
         shared, own = (np.sum(metric * ((v * counts) @ other.T)) for other in (u, v))
         return float(np.clip(-shared / own, 0, 1)) if own > 0 else 0.0

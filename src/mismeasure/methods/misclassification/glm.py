@@ -56,7 +56,7 @@ class Basis:
 
     def columns(self, matrix: Floats) -> Floats:
         """A design in this basis: (columns, rows)."""
-        return ((matrix - self.centre) @ self.rotation).T
+        return self.rotation.T @ np.subtract(matrix.T, self.centre[:, None], order="C")
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,8 @@ class Glm:
     sigma: float = 1.0
 
     def __call__(self, theta: Floats) -> Point:
-        matrix, size = np.ascontiguousarray(self.columns.T), len(theta)
-        predictors = Predictors((matrix,), (np.zeros(size),), np.eye(size))
+        size = len(theta)
+        predictors = Predictors((self.columns.T,), (np.zeros(size),), np.eye(size))
         return predictors.sweep(self._rows_at, theta, self.weights)
 
     def _rows_at(self, rows: slice, eta: list[Floats], s: Floats, h: Floats) -> Floats:

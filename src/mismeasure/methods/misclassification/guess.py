@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.inference.links import LOGIT, link_values
+from mismeasure.inference.links import LOGIT
 from mismeasure.inference.optimise import Point
 from mismeasure.methods.misclassification.glm import Glm, climb
+from mismeasure.methods.misclassification.kernels import link_rows
 from mismeasure.methods.misclassification.predictors import CHUNK
 from mismeasure.methods.misclassification.sample import Sample
 
@@ -31,7 +31,7 @@ def guess_at(sample: Sample, coefficients: Floats) -> Floats:
     guess = np.empty(len(sample.label))
     for start in range(0, len(guess), CHUNK):
         rows = slice(start, start + CHUNK)
-        guess[rows] = link_values(LOGIT, coefficients @ guess_features(sample, rows))[0]
+        guess[rows] = link_rows(LOGIT, coefficients @ guess_features(sample, rows))[0]
     return guess
 
 
@@ -40,11 +40,11 @@ def guess_from_checks(sample: Sample) -> tuple[Floats, Floats]:
 
     A checked row gets the guess that it would have if left out, or its residual would be too small.
     """
-    rows = np.flatnonzero(~np.isnan(sample.truth))
+    rows = sample.checked_rows
     features = guess_features(sample, rows)
     coefficients, left_out = _ridge_logit(features, sample.truth[rows], sample.weights[rows])
     guess = guess_at(sample, coefficients)
-    guess[rows] = expit(left_out)
+    guess[rows] = link_rows(LOGIT, left_out)[0]
     return coefficients, guess
 
 
@@ -64,7 +64,7 @@ def _ridge_logit(features: Floats, target: Floats, weights: Floats) -> tuple[Flo
     spread = np.sqrt((features - centre[:, None]) ** 2 @ weights / weights.sum())
     spread[np.ptp(features, axis=1) == 0] = np.inf
     centre[0], spread[0] = 0, 1
-    columns = np.asfortranarray((features - centre[:, None]) / spread[:, None])
+    columns = (features - centre[:, None]) / spread[:, None]
     glm = Glm(LOGIT, columns, target, weights, np.zeros(len(target)))
 
     def penalised(theta: Floats) -> Point:

@@ -18,6 +18,24 @@ TRUTH, FALSE_POSITIVE, FALSE_NEGATIVE, IF_0, IF_1, LOG_SIGMA = range(6)
 Terms: TypeAlias = tuple[Floats, Floats, Floats]
 
 
+def link_rows(link: int, eta: Floats) -> Floats:
+    """A probability, its complement and two derivatives: (4, rows)."""
+    if link != LOGIT:
+        return link_values(link, eta)[:4]
+    # NumPy's exp takes several rows at once, which a kernel's cannot.
+    values = np.empty((4, len(eta)))
+    _logistic(np.exp(eta.clip(-700, 700)), values)
+    return values
+
+
+@in_place
+def _logistic(odds: Floats, values: Floats) -> None:
+    for i in range(len(odds)):
+        q = 1 / (1 + odds[i])
+        p = odds[i] / (1 + odds[i])
+        values[0, i], values[1, i], values[2, i], values[3, i] = p, q, p * q, p * q * (q - p)
+
+
 def glm_rows(family: int, eta: Floats, y: Floats, sigma: float) -> Terms:
     """A binary y may be any number: the terms are linear in it."""
     if family == LINEAR:
@@ -26,9 +44,9 @@ def glm_rows(family: int, eta: Floats, y: Floats, sigma: float) -> Terms:
     if family == POISSON:
         mean = np.exp(eta)
         return y * eta - mean, y - mean, mean
-    p, q, f, bend, _ = link_values(family, eta)
+    p, q, f, bend = link_rows(family, eta)
     if family == LOGIT:
-        return y * eta - np.maximum(eta, 0) + np.log(np.maximum(p, q)), y - p, f
+        return y * eta - eta.clip(0, np.inf) + np.log(np.maximum(p, q)), y - p, f
     p, q, n = np.maximum(p, 1e-300), np.maximum(q, 1e-300), 1 - y
     up, down = f / p, f / q
     curvature = y * (up * up - bend / p) + n * (down * down + bend / q)

@@ -10,7 +10,7 @@ from scipy.special import expit, gammaln, xlog1py, xlogy
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.misclassified import RATE_NAMES, Rate
-from mismeasure.inference.links import LOGIT, fill_link, link_values
+from mismeasure.inference.links import LOGIT
 from mismeasure.inference.optimise import Point
 from mismeasure.methods.misclassification.glm import Basis
 from mismeasure.methods.misclassification.kernels import (
@@ -24,6 +24,7 @@ from mismeasure.methods.misclassification.kernels import (
     TRUTH,
     glm_rows,
     label_rows,
+    link_rows,
     outcome_rows,
 )
 from mismeasure.methods.misclassification.predictors import Predictors
@@ -163,10 +164,9 @@ class Mixture:
 
     def _rows_at(self, rows: slice, eta: list[Floats], s: Floats, h: Floats) -> Floats:
         offset, label, truth = self.offset[rows], self.label[rows], self.truth[rows]
-        prior = np.empty((5, len(label)))
-        fill_link(self.link, eta[TRUTH] + offset if self.is_outcome else eta[TRUTH], prior)
+        prior = link_rows(self.link, eta[TRUTH] + offset if self.is_outcome else eta[TRUTH])
         first, second = (
-            link_values(LOGIT, rate) if varies else np.array([rate, 1 - rate, [1.0], [0.0]])
+            link_rows(LOGIT, rate) if varies else np.array([rate, 1 - rate, [1.0], [0.0]])
             for rate, varies in zip(eta[FALSE_POSITIVE:IF_0], self.varies, strict=True)
         )
         totals = np.empty(len(label))

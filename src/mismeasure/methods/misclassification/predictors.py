@@ -17,6 +17,7 @@ from mismeasure.inference.optimise import Point
 
 CHUNK = 8_040  # not a power of 2, which would put every array's rows on the same cache lines
 BLOCK = 512  # rows of a wide design that fit in the second cache
+CACHED_CELLS = 64_000  # of a matrix that is being transposed
 
 # (rows, their predictors, slopes to fill, curvatures to fill) -> the rows' log-likelihoods
 RowKernel: TypeAlias = Callable[[slice, list[Floats], Floats, Floats], Floats]
@@ -108,13 +109,11 @@ class Predictors:
             yield _Chunk(rows, columns, rows_at(rows, eta, slopes, curvatures), slopes, curvatures)
 
 
-@in_place
 def _load(matrix: Floats, centre: Floats, columns: Floats) -> None:
-    for first in range(0, len(matrix), 64):  # so many rows stay in the nearest cache
-        for j in range(len(centre)):
-            part, column = matrix[first : first + 64], columns[j, first:]
-            for i in range(len(part)):
-                column[i] = part[i, j] - centre[j]
+    step = CACHED_CELLS // len(centre)
+    for first in range(0, len(matrix), step):
+        rows = slice(first, first + step)
+        np.subtract(matrix[rows].T, centre[:, None], out=columns[:, rows])
 
 
 @in_place

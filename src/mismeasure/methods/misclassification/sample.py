@@ -96,6 +96,10 @@ class Sample:
     clusters: Ints | None = None
 
     @cached_property
+    def checked_rows(self) -> Ints:
+        return np.flatnonzero(~np.isnan(self.truth))
+
+    @cached_property
     def scale(self) -> float:
         """The unit of the linear predictor."""
         return float(np.std(self.y - self.offset)) or 1.0 if self.model.code == LINEAR else 1.0

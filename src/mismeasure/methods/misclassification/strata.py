@@ -1,13 +1,14 @@
 """Groups of rows that had the same chance of being checked, found from the data."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 from scipy.special import xlogy
 
-from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import Groups
 from mismeasure.data.errors import InputError, counted
 from mismeasure.data.findings import Finding
@@ -23,35 +24,50 @@ FEW_CHECKED = 5
 
 @dataclass(frozen=True)
 class Strata:
+    sample: Sample
     codes: Ints
     names: tuple[str, ...]
     by: tuple[str, ...]  # the columns that tell them apart
 
     @classmethod
-    def single(cls, rows: int) -> "Strata":
-        return cls(np.zeros(rows, np.intp), ("",), ())
+    def single(cls, sample: Sample) -> "Strata":
+        return cls(sample, np.zeros(len(sample.label), np.intp), ("",), ())
 
     @classmethod
-    def of(cls, columns: Sequence[str], groups: Groups) -> "Strata":
+    def of(cls, sample: Sample, columns: Sequence[str], groups: Groups) -> "Strata":
         names = tuple(f"{':'.join(columns)} = {label}" for label in groups.labels)
-        return cls(groups.codes, names, tuple(columns))
+        return cls(sample, groups.codes, names, tuple(columns))
 
-    def totals(self, values: Floats) -> Floats:
-        return np.asarray(np.bincount(self.codes, values, len(self.names)))
+    @cached_property
+    def checked_codes(self) -> Ints:
+        return self.codes[self.sample.checked_rows]
 
-    def shares_checked(self, checked: Bools, weights: Floats) -> Floats:
-        """For each row. A stratum of which nothing is known is refused."""
-        sizes, counts = self.totals(weights), self.totals(weights * checked)
+    @cached_property
+    def sizes(self) -> Floats:
+        return np.asarray(np.bincount(self.codes, self.sample.weights, len(self.names)))
+
+    @cached_property
+    def counts(self) -> Floats:
+        """Of checked rows."""
+        return self._totals(1.0)
+
+    def means(self, values: Floats) -> Floats:
+        """Of values that the checked rows have."""
+        return np.asarray(self._totals(values) / self.counts.clip(1e-300))
+
+    def shares_checked(self) -> Floats:
+        """A stratum of which nothing is known is refused."""
+        sizes, counts = self.sizes, self.counts
         for at in np.flatnonzero((counts == 0) & (sizes > 0)):
             raise InputError(
                 f"None of the {counted(sizes[at], 'row')} with {self.names[at]} is checked, so "
                 "nothing shows their true values. Check some; or give probability= if they had a "
                 'chance of being checked; or use method="likelihood", which assumes more.'
             )
-        return np.asarray((counts / np.where(sizes > 0, sizes, 1))[self.codes])
+        return np.asarray(counts / np.where(sizes > 0, sizes, 1))
 
-    def findings(self, checked: Bools, weights: Floats) -> list[Finding]:
-        sizes, counts = self.totals(weights), self.totals(weights * checked)
+    def findings(self) -> list[Finding]:
+        sizes, counts = self.sizes, self.counts
         thin = list(compress(self.names, (counts < FEW_CHECKED) & (sizes > 2 * counts)))
         message = (
             f"Fewer than {FEW_CHECKED} rows are checked where {'; and where '.join(thin[:3])}, so "
@@ -61,12 +77,11 @@ class Strata:
 
     def crossed(self, name: str, values: Floats, labels: tuple[str, str]) -> "Strata":
         names = (_joined(old, f"{name} = {label}") for old in self.names for label in labels)
-        return Strata(2 * self.codes + values.astype(np.intp), tuple(names), (*self.by, name))
+        return self._divided(name, 2 * self.codes + (values == 1), tuple(names))
 
-    def cut(
-        self, name: str, values: Floats, checked: Bools, weights: Floats, halvings: int = 0
-    ) -> "Strata":
+    def cut(self, name: str, values: Floats, halvings: int = 0) -> "Strata":
         """Each stratum divided where the share of checked rows changes with `values`."""
+        checked, weights = ~np.isnan(self.sample.truth), self.sample.weights
         codes, names = np.zeros_like(self.codes), list[str]()
         for code, old in enumerate(self.names):
             rows = np.flatnonzero(self.codes == code)
@@ -79,37 +94,43 @@ class Strata:
             codes[rows] = len(names) + np.searchsorted(cuts, at, side="right")
             spans = zip([0, *cuts], [*cuts, len(levels)], strict=True)
             names += [_joined(old, _span(name, levels, *s)) for s in spans] if cuts else [old]
-        return (
-            Strata(codes, tuple(names), (*self.by, name)) if len(names) > len(self.names) else self
-        )
+        return self._divided(name, codes, tuple(names)) if len(names) > len(self.names) else self
+
+    def _divided(self, column: str, codes: Ints, names: tuple[str, ...]) -> "Strata":
+        return replace(self, codes=codes, names=names, by=(*self.by, column))
+
+    def _totals(self, values: Floats | float) -> Floats:
+        weighted = self.sample.weights[self.sample.checked_rows] * values
+        return np.asarray(np.bincount(self.checked_codes, weighted, len(self.names)))
 
 
 def find_strata(sample: Sample) -> Strata:
     """By label and outcome, and by any covariate on which checking evidently depended."""
-    model, checked, weights = sample.model, ~np.isnan(sample.truth), sample.weights
-    coarse = Strata.single(len(checked)).crossed(model.error.column, sample.label, model.labels)
+    model = sample.model
+    coarse = Strata.single(sample).crossed(model.error.column, sample.label, model.labels)
     outcome = model.design.formula.single_response()
     is_numeric = not model.is_outcome and not np.isin(sample.y, (0, 1)).all()
     if not model.is_outcome and not is_numeric:
         coarse = coarse.crossed(outcome, sample.y, model.outcome_labels or ("0", "1"))
 
     def finished(strata: Strata) -> Strata:
-        return strata.cut(outcome, sample.y, checked, weights, HALVINGS) if is_numeric else strata
+        return strata.cut(outcome, sample.y, HALVINGS) if is_numeric else strata
 
     usual = finished(coarse)
     names, suspects = (model.truth_design or model.design).names, list(_suspects(sample, usual))
     # Covariates cut before a numeric outcome does, while the strata are large enough to show where.
     for at in suspects:
-        coarse = coarse.cut(names[at], sample.covariates[:, at], checked, weights)
+        coarse = coarse.cut(names[at], sample.covariates[:, at])
     return finished(coarse) if suspects else usual
 
 
 def _suspects(sample: Sample, strata: Strata) -> Iterator[int]:
     """The covariates that predict checking within the strata, by a score test."""
-    checked, weights, covariates = ~np.isnan(sample.truth), sample.weights, sample.covariates
-    chances, seen = strata.shares_checked(checked, weights), np.flatnonzero(checked)
-    surprise, means = weights * (checked - chances), weights @ covariates / weights.sum()
-    variances = (weights[seen] * (1 - chances[seen])) @ (covariates[seen] - means) ** 2
+    seen, weights, covariates = sample.checked_rows, sample.weights, sample.covariates
+    shares, means = strata.shares_checked(), weights @ covariates / weights.sum()
+    surprise = (-shares)[strata.codes] * weights
+    surprise[seen] += weights[seen]
+    variances = surprise[seen] @ (covariates.take(seen, axis=0) - means) ** 2
     evidence = (surprise @ covariates - surprise.sum() * means) ** 2 / COVARIATE_EVIDENCE**2
     names = (sample.model.truth_design or sample.model.design).names
     for at in np.flatnonzero((evidence > variances) & np.not_equal(names, "Intercept")).tolist():
