@@ -40,6 +40,9 @@ class Grid(Source):
             self._load([position])
         return pd.Series(self._cells[position], self.index, object, copy=False)
 
+    def typed_as_numbers(self, positions: Sequence[int]) -> list[bool]:
+        return [False] * len(positions)
+
     def _load(self, positions: Sequence[int]) -> None:
         # With a repeated position, itemgetter returns a tuple even for a single column.
         pick = itemgetter(*positions, *positions[: len(positions) == 1])
@@ -69,7 +72,8 @@ class Grid(Source):
             suspects = np.flatnonzero(table[:, 0] == names[0])
             if len(repeats := suspects[(table[suspects] == names).all(axis=1)]):
                 raise InputError(
-                    f"The header comes again in {self.where(repeats)}; delete it there."
+                    f"The header comes again in {self.where(repeats)}; delete it there. But if line "
+                    f"{start} is a record, the file has no header: add one."
                 )
 
     def _has_stray_cells(self, row: Row) -> bool:

@@ -108,6 +108,17 @@ class NarwhalsSource(Source):
         self.header = Header(self._names)
         self.index = pd.RangeIndex(len(frame))
 
+    @cached_property
+    def _holds_numbers(self) -> list[bool]:
+        return [dtype.is_float() or dtype.is_integer() for dtype in self._frame.schema.dtypes()]
+
+    def typed_as_numbers(self, positions: Sequence[int]) -> list[bool]:
+        return [self._holds_numbers[at] for at in positions]
+
+    def columns(self, positions: Sequence[int]) -> pd.DataFrame:
+        distinct, places = np.unique(positions, return_inverse=True)
+        return pd.DataFrame(self._frame[:, distinct.tolist()].to_numpy()[:, places], copy=False)
+
     def column(self, position: int) -> "pd.Series[Any]":
         import narwhals as nw
 
