@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -46,8 +47,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         default_parameter=Parameter(negative=()),
         result_action="return_value",
     )
-    for order, name in enumerate(COMMANDS):
-        app.command(f"mismeasure.cli.{name}:{name}", name=name, sort_key=order)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Only the list of commands needs them all.
+    for order, name in enumerate([c for c in COMMANDS if c in arguments[:1]] or COMMANDS):
+        app.command(getattr(import_module(f"mismeasure.cli.{name}"), name), sort_key=order)
     try:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

@@ -72,8 +72,8 @@ class Grid(Source):
             suspects = np.flatnonzero(table[:, 0] == names[0])
             if len(repeats := suspects[(table[suspects] == names).all(axis=1)]):
                 raise InputError(
-                    f"The header comes again in {self.where(repeats)}; delete it there. But if line "
-                    f"{start} is a record, the file has no header: add one."
+                    f"The header comes again in {self.where(repeats)}; delete it there. But if "
+                    f"line {start} is a record, the file has no header: add one."
                 )
 
     def _has_stray_cells(self, row: Row) -> bool:

@@ -76,7 +76,8 @@ class PresentedFit(Fit, Presented):
     """The base of every fitted model."""
 
     def _parameter_table(self, title: str = "Estimates", note: str = "") -> Table:
-        return Table(title, self.tidy(), note or "lower and upper bound a 95% interval.")
+        table = self.tidy().dropna(axis=1, how="all")
+        return Table(title, table, note or "lower and upper bound a 95% interval.")
 
     def _fit_facts(self, model: dict[str, Any]) -> Facts:
         """The method's own facts about its model, then those that every fit has."""

@@ -40,28 +40,23 @@ def contamination(
 ) -> ContaminationFit:
     """Fit a model in which a share of the records carry an error, and find those records.
 
-    Parameters
-    ----------
-    formula
-        Error-prone columns ~ trusted ones, as in "turnover + costs ~ staff" or "turnover ~ 1".
-    data
-        A pandas, polars or Dask frame, a file, or a folder of Parquet files.
-    family
-        "lognormal" logs the responses and each plain numeric covariate; "normal" logs nothing.
-    by
-        Columns that form strata. Each has its own coefficients and covariance; all share the rate
-        and the inflation.
-    rate, inflation
-        Fix the share of records with an error, or an error's variance over the ordinary one.
-    incomplete
-        "use" fits on every row with some response; "drop" on complete rows. All are predicted.
-    unit_errors
-        A factor such as 1000, by which all responses or any one may be too large; a list of such
-        factors; or a list of lists with a factor for each response.
-    outlier_threshold
-        The probability of error above which a record is an outlier.
-    tolerance
-        The search stops when its next step, in standard errors and squared, is below this.
+    Args:
+        formula: Error-prone columns ~ trusted ones, as in "turnover + costs ~ staff" or "turnover ~
+            1".
+        data: A pandas, polars or Dask frame, a file, or a folder of Parquet files.
+        family: "lognormal" logs the responses and each plain numeric covariate; "normal" logs
+            nothing.
+        by: Columns that form strata. Each has its own coefficients and covariance; all share the
+            rate and the inflation.
+        rate, inflation: Fix the share of records with an error, or an error's variance over the
+            ordinary one.
+        incomplete: "use" fits on every row with some response; "drop" on complete rows. All are
+            predicted.
+        unit_errors: A factor such as 1000, by which all responses or any one may be too large; a
+            list of such factors; or a list of lists with a factor for each response.
+        outlier_threshold: The probability of error above which a record is an outlier.
+        tolerance: The search stops when its next step, in standard errors and squared, is below
+            this.
     """
     check_choice("family", family, FAMILIES)
     check_choice("incomplete", incomplete, ("use", "drop"))

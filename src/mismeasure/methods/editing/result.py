@@ -130,25 +130,17 @@ class ContaminationFit(PresentedFit):
     ) -> Review:
         """Choose the records to check so that each total is right to within `threshold`.
 
-        Parameters
-        ----------
-        threshold
-            The error that may stay, as a share of the total: one number, one for each response
-            (a list or a dict), or with `by` a dict of either for each domain.
-        weights
-            Sampling weights: a column's name, or a value for each row.
-        totals
-            What errors are a share of, one for each response (and domain). By default predicted.
-        by
-            Columns that form domains, each of whose totals must meet the threshold.
-        rule
-            "cautious" bounds the actual error with 95% confidence; "expected" only its mean.
-        budget
-            Select this many records, whatever the threshold needs.
-        ids
-            Columns that identify records, to show in the table.
-        data
-            Other rows to review with this fit.
+        Args:
+            threshold: The error that may stay, as a share of the total: one number, one for each
+                response (a list or a dict), or with `by` a dict of either for each domain.
+            weights: Sampling weights: a column's name, or a value for each row.
+            totals: What errors are a share of, one for each response (and domain). By default
+                predicted.
+            by: Columns that form domains, each of whose totals must meet the threshold.
+            rule: "cautious" bounds the actual error with 95% confidence; "expected" only its mean.
+            budget: Select this many records, whatever the threshold needs.
+            ids: Columns that identify records, to show in the table.
+            data: Other rows to review with this fit.
         """
         request, sample = Request(threshold, totals, rule, budget), self._sample(data)
         selection = sample.select(request, weights, by, column_names("ids", ids))

@@ -156,13 +156,13 @@ class Review(Presented):
         table, responses = self.selection.first(count), self.selection.targets.responses
         cell = np.arange(len(table)), table["suspect"].cat.codes.clip(0)
         shown = table.iloc[:, : self.selection.records.ids.shape[1]].copy()
-        kept = [name for name in ("rank", "domain", "p_error") if name in table]
+        kept = [name for name in ("domain", "p_error", "suspect") if name in table]
         shown[kept] = table[kept]
         for kind in ("reported", "predicted"):
             shown[kind] = table[[f"{kind}_{name}" for name in responses]].to_numpy()[cell]
         shown["reason"] = table["reason"]
         if count > self.n_selected:
-            shown["selected"] = table["selected"]
+            shown[["rank", "selected"]] = table[["rank", "selected"]]
         shown.index = table.index.to_flat_index().rename("row")
         return Table(title, shown, note, {"p_error": "{:.2f}".format})
 
