@@ -151,3 +151,17 @@ def test_results_are_saved_and_plotted(make, tmp_path):
     loaded = mm.load(tmp_path / "fit.json")
     assert (str(loaded), loaded.to_dict()) == (str(fit), fit.to_dict())
     np.testing.assert_allclose(loaded.plot().axes[0].lines[0].get_xdata()[:2], fit.estimates[:2])
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda: mm.prevalence(DATA, COUNTS, by=DATA.g), "by takes a name"),
+        (lambda: mm.prevalence(DATA, COUNTS, by=["g", "w"]), "take it out of by"),
+        (lambda: mm.accuracy(DATA, DATA.w, DATA.t), "name columns"),
+        (lambda: mm.accuracy(DATA, "w", None), "name columns"),
+    ],
+)
+def test_slips_are_named(slip, message):
+    with pytest.raises(mm.InputError, match=message):
+        slip()

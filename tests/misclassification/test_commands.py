@@ -40,6 +40,16 @@ def command(run, tmp_path, monkeypatch):
             "prevalence d.csv --error w --truth t --probability 0.25 --by g",
             lambda: mm.prevalence(DATA, mm.Misclassified("w", truth="t", probability=0.25), by="g"),
         ),
+        (
+            "accuracy d.csv --error w --truth t --probability 0.25",
+            lambda: mm.accuracy(DATA, "w", "t", probability=0.25),
+        ),
+        (
+            "regress d.csv 'w ~ x' --error w --truth t --tuning trace",
+            lambda: mm.regress(
+                "w ~ x", DATA, error=mm.Misclassified("w", truth="t"), tuning="trace"
+            ),
+        ),
         ("accuracy d.csv --label w --truth t", lambda: mm.accuracy(DATA, "w", "t")),
         (
             "counts --validation 40,6,3,25 --main 410 290 --exposure 2,20",

@@ -80,8 +80,8 @@ def test_a_label_never_found_wrong_is_not_taken_for_perfect():
 @pytest.mark.parametrize(
     ("unchecked", "message"),
     [
-        ("w == 0", "rows with w = 0, logit = 0 is checked"),
-        ("w == 1 and logit == 0", "rows with w = 1, logit = 0 is checked"),
+        ("w == 0", "No row with w = 0, logit = 0 is checked"),
+        ("w == 1 and logit == 0", "No row with w = 1, logit = 0 is checked"),
         ("x > 0.3", r"x from 0\.[23]"),
     ],
 )

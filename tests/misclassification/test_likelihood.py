@@ -136,7 +136,7 @@ def test_a_separated_level_has_no_estimate_and_the_others_keep_theirs():
 
 
 def test_rates_that_the_labels_contradict_give_no_estimate():
-    error = mm.Misclassified("w", false_positive=0.6, false_negative=0)
+    error = mm.Misclassified("w", false_positive=0.43, false_negative=0)
     fit = mm.regress("w ~ 1", DATA, error=error)
     assert fit.undetermined == ("Intercept",)
     assert "below the false-positive rate" in str(fit.findings[0])

@@ -176,9 +176,36 @@ def test_impossible_knowledge_is_refused(known, message):
             {"error": mm.Misclassified("w", truth="t", specificity=1), "method": "likelihood"},
             "given as 0, but checking found",
         ),
+        ("w ~ x", {"t": DATA.t.fillna(-1)}, {"error": CHECKED}, "leave it empty where"),
+        ("w ~ x", {}, {"truth": "t"}, "truth belongs inside error="),
+        ("w ~ x", {}, {"error": CHECKED, "strata": DATA.g}, "strata takes a name"),
+        ("w ~ x", {}, {"error": mm.Misclassified("w", specificity=0.4)}, "rows have w = 1, but"),
+        ("linear ~ w", {}, {"error": mm.Misclassified("w", sensitivity=0.3)}, "have w = 0, but"),
         ("w ~ C(id)", {"id": range(len(DATA))}, {}, "Too many coefficients"),
     ],
 )
 def test_bad_input_is_refused_by_name(formula, change, options, message):
     with pytest.raises(mm.InputError, match=message):
         mm.regress(formula, DATA.assign(**change), **{"error": KNOWN} | options)
+
+
+def test_few_clusters_are_pointed_out():
+    data = DATA.assign(site=DATA.index % 30)
+    assert "few_clusters" in codes(mm.regress("w ~ x", data, error=CHECKED, cluster="g"))
+    assert "few_clusters" in codes(mm.regress("w ~ C(site)", data, error=CHECKED, cluster="site"))
+    assert "few_clusters" not in codes(mm.regress("w ~ x", data, error=CHECKED, cluster="site"))
+
+
+def test_a_rate_that_the_labels_deny_has_no_answer_in_the_grid():
+    fit = mm.regress("w ~ x", DATA, error=KNOWN)
+    grid = fit.sensitivity("x", false_positive=[0.1, 0.55], false_negative=[0])
+    assert grid.table["estimate"].isna().tolist() == [False, True]
+
+
+def test_arguments_of_a_fit_are_checked():
+    fit = mm.regress("w ~ x", DATA, error=KNOWN)
+    assert fit.conf_int(terms=fit.params.index[1:]).index.tolist() == ["x"]
+    with pytest.raises(mm.InputError, match="terms takes a name"):
+        fit.conf_int(terms=1)
+    with pytest.raises(mm.InputError, match="threshold must be a number"):
+        fit.sensitivity("x", threshold="1")

@@ -1,13 +1,18 @@
 """`mismeasure accuracy`."""
 
+from typing import Annotated
+
+from cyclopts import Parameter
+
 import mismeasure as mm
+from mismeasure.cli.misclassified import Knowledge
 from mismeasure.cli.options import DataFile, FitOutput, Reading
 
 
 def accuracy(
     file: DataFile,
     /,
-    label: str,
+    label: Annotated[str, Parameter(alias="--error")],
     truth: str,
     *,
     prevalence: float | None = None,
@@ -23,14 +28,20 @@ def accuracy(
         label: The fallible column.
         truth: The true value; it may be empty in rows that were not checked.
         prevalence: Also give the predictive values at this prevalence.
-        probability: A column with each row's chance of being checked, if that depended on more
-            than the label.
+        probability: Each row's chance of being checked, if that depended on more than the label:
+            a column, or one number.
         weights: A column of frequency weights, or of sampling weights if not whole numbers.
     """
     output.check(file)
-    dataset = reading.open(file, label, truth, probability, weights)
+    known = Knowledge(truth=truth, probability=probability).about(label)
+    dataset = reading.open(file, *known.columns, weights)
     output.emit(
         mm.accuracy(
-            dataset, label, truth, prevalence=prevalence, probability=probability, weights=weights
+            dataset,
+            label,
+            truth,
+            prevalence=prevalence,
+            probability=known.probability,
+            weights=weights,
         )
     )

@@ -23,7 +23,7 @@ class Estimation:
     """The columns within which rows were checked at random; by default found from the data."""
     guess: Literal["fitted", "label"] | None = None
     """What stands in for an unchecked true value in the design method."""
-    tuning: float | None = None
+    tuning: float | Literal["auto", "trace"] | None = None
     """The design method's weight on unchecked rows, from 0 to 1; by default the most precise."""
 
     def given(self) -> dict[str, Any]:

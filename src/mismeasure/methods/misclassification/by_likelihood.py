@@ -25,6 +25,7 @@ from mismeasure.methods.misclassification.diagnosis import (
     no_error_test,
 )
 from mismeasure.methods.misclassification.estimate import Estimate, Likelihood
+from mismeasure.methods.misclassification.labels import as_names
 from mismeasure.methods.misclassification.mixture import mixture_of
 from mismeasure.methods.misclassification.problem import Problem
 from mismeasure.methods.misclassification.result import Extras, Regression
@@ -77,7 +78,7 @@ class LikelihoodRegression(Regression):
     ) -> pd.DataFrame:
         """`method` is "profile" or "wald". `terms` spares the work of profiling the others."""
         check_fraction("level", level)
-        names = [terms] if isinstance(terms, str) else list(terms or self.names)
+        names = as_names("terms", terms) or list(self.names)
         for name in names:
             check_choice("terms", name, self.names)
         if method is not None:
@@ -232,6 +233,13 @@ def _refuse_impossible(problem: Problem) -> None:
         raise InputError(
             f"A misclassified outcome has a likelihood only under logit or probit; family "
             f"{quoted(sample.model.family)} needs checked rows, or both rates."
+        )
+    if not error.truth and (at := sample.contradicted_rate()) is not None:
+        seen = np.average(sample.label != at, weights=sample.weights)
+        raise InputError(
+            f"Only {seen:.1%} of rows have {error.column} = {sample.model.labels[1 - at]}, but "
+            f"with {RATE_NAMES[at]} = {error.error_rates[at]:g} errors alone would give more. "
+            "Check that the rates apply to these rows, and that they are not swapped."
         )
     for value, (name, rate) in enumerate(zip(RATE_NAMES, error.error_rates, strict=True)):
         if rate == 0:

@@ -8,7 +8,7 @@ import numpy as np
 from mismeasure.data.arrays import Floats
 from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Data, Dataset
-from mismeasure.data.errors import InputError, check_limit, counted, quoted
+from mismeasure.data.errors import InputError, check_limit, quoted
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.misclassified import Misclassified
 from mismeasure.inference.intervals import wilson_interval
@@ -92,7 +92,7 @@ class Cells:
             where = f"{column} = {self.labels[label]}"
             where += f" and {by} = {quoted(self.groups[group])}" * bool(by)
             raise InputError(
-                f"None of the {counted(self.weight[group, label], 'row')} with {where} is checked, "
+                f"No row with {where} is checked (0 of {self.weight[group, label]:,.0f}), "
                 f"so nothing shows their true values; check some{', or merge groups' * bool(by)}."
             )
 

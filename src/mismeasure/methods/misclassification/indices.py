@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data
-from mismeasure.data.errors import check_fraction, counted, listing
+from mismeasure.data.errors import InputError, check_fraction, counted, listing
 from mismeasure.data.findings import Finding
 from mismeasure.data.misclassified import Misclassified
 from mismeasure.display.blocks import Block, Table, number
@@ -144,7 +144,11 @@ def accuracy(
     """
     if prevalence is not None:
         check_fraction("prevalence", prevalence)
-    error = Misclassified(label, truth=truth or "", probability=probability)
+    if not (isinstance(label, str) and isinstance(truth, str)):
+        raise InputError(
+            'label and truth name columns, as in mm.accuracy(data, "test", "disease").'
+        )
+    error = Misclassified(label, truth=truth, probability=probability)
     cells, findings = Cells.read(data, error, [], weights)
     shares, rows = _shares(cells)
     with np.errstate(all="ignore"):

@@ -12,8 +12,10 @@ from mismeasure.data.errors import InputError, check_choice, quoted, suggestion
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.formula import Formula, formula_columns, read_formula
 from mismeasure.data.misclassified import Misclassified
-from mismeasure.methods.misclassification.labels import read_weights, usable_rows
+from mismeasure.methods.misclassification.labels import as_names, read_weights, usable_rows
 from mismeasure.methods.misclassification.sample import Sample, involves, learn
+
+FEW_CLUSTERS = 20
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,10 @@ class DesignOptions(LikelihoodOptions):
         check_choice("guess", self.guess, ("fitted", "label"))
         if not (isinstance(self.tuning, int | float) and 0 <= self.tuning <= 1):
             check_choice("tuning, if not a number from 0 to 1,", self.tuning, ("auto", "trace"))
-        if not isinstance(self.strata, str | list | tuple | None):
-            raise InputError("strata is a column's name, or a list of them.")
 
     @property
     def strata_columns(self) -> list[str]:
-        return [self.strata] if isinstance(self.strata, str) else list(self.strata or ())
+        return as_names("strata", self.strata)
 
     @property
     def columns(self) -> list[str]:
@@ -57,6 +57,8 @@ class DesignOptions(LikelihoodOptions):
 def options_for(method: str, given: dict[str, Any]) -> LikelihoodOptions:
     kind = DesignOptions if method == "design" else LikelihoodOptions
     known = [option.name for option in fields(kind)]
+    for name in given.keys() & {part.name for part in fields(Misclassified)}:
+        raise InputError(f"{name} belongs inside error=mm.Misclassified(column, {name}=...).")
     for name in given.keys() - known:
         raise InputError(
             f"The {method} method has no option {quoted(name)}; {suggestion(name, known)}"
@@ -119,7 +121,7 @@ class Problem:
     @property
     def findings(self) -> list[Finding]:
         of_weights = read_weights(self.used, self.weights)[1] if self.weights else []
-        return [*self.everything.findings, *of_weights]
+        return [*self.everything.findings, *of_weights, *self._few_clusters()]
 
     @property
     def covariance(self) -> str:
@@ -136,6 +138,17 @@ class Problem:
     @property
     def nobs(self) -> int:
         return round(float(self.sample.weights.sum()))
+
+    def _few_clusters(self) -> list[Finding]:
+        if self.cluster is None:
+            return []
+        count = len(self.used.groups(self.cluster).labels)
+        message = (
+            f"With only {count} clusters of {self.cluster} the intervals can be far too narrow, "
+            "above all for terms that are constant within clusters. Use finer clusters, or none."
+        )
+        is_few = count < FEW_CLUSTERS or count <= len(self.sample.model.design.names)
+        return [Finding("few_clusters", message)] * is_few
 
     def _truth_model(self) -> Formula | None:
         if self.options.truth_model is None:

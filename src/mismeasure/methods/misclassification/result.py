@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtr
 
+from mismeasure.data.arguments import real_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import check_choice, check_fraction, listing
@@ -161,13 +162,15 @@ class Regression(PresentedFit):
         sample, term = problem.sample, term or self._focus
         check_choice("term", term, names)
         check_fraction("level", level)
-        at = names.index(term)
+        at, threshold = names.index(term), real_number("threshold", threshold)
 
         def refit(false_positive: float, false_negative: float) -> tuple[float, float, float]:
             if false_positive + false_negative >= 1:
                 return NO_ANSWER
             rates: Any = dict(zip(RATE_NAMES, (false_positive, false_negative), strict=True))
             assumed = sample.assuming(Misclassified(problem.error.column, **rates))
+            if assumed.contradicted_rate() is not None:
+                return NO_ANSWER
             estimate = _under_known_rates(assumed, problem.covariance)
             lower, upper = estimate.wald(level)[:, at]
             return estimate.values[at], lower, upper

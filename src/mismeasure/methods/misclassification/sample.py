@@ -15,11 +15,13 @@ from mismeasure.data.expressions import expression
 from mismeasure.data.formula import Formula, Term
 from mismeasure.data.misclassified import Misclassified
 from mismeasure.data.names import fold
+from mismeasure.inference.intervals import wilson_interval
 from mismeasure.methods.misclassification.glm import Basis, Glm
 from mismeasure.methods.misclassification.kernels import FAMILIES, LINEAR
 from mismeasure.methods.misclassification.labels import read_labels
 
 MAX_COEFFICIENTS = 500
+CONTRADICTION_LEVEL = 0.999
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,18 @@ class Sample:
         """The ordinary model, with the label as it was recorded."""
         columns, weights = self.basis.columns(self.matrix[rows]), self.weights[rows]
         return Glm(self.model.code, columns, self.y[rows], weights, self.offset[rows], self.scale)
+
+    def contradicted_rate(self) -> int | None:
+        """Which known rate, if any, would alone give clearly more of a label than was seen."""
+        size = self.weights.sum()
+        ones = self.weights @ self.label / size
+        if self.clusters is not None:  # at worst, a cluster says no more than one row
+            size = size**2 / np.square(np.bincount(self.clusters, self.weights)).sum()
+        lower, upper = wilson_interval(min(ones, 1) * size, size, CONTRADICTION_LEVEL)
+        pairs = enumerate(zip(self.model.error.error_rates, (upper, 1 - lower), strict=True))
+        return next(
+            (at for at, (rate, top) in pairs if isinstance(rate, float) and rate > top), None
+        )
 
     def assuming(self, error: Misclassified, family: str | None = None) -> Self:
         """The same rows under other knowledge of the errors, with the same rate formula or none."""

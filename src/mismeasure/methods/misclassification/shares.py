@@ -13,6 +13,7 @@ from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, counted, listing
 from mismeasure.data.findings import Finding
 from mismeasure.data.misclassified import Misclassified
+from mismeasure.data.names import fold
 from mismeasure.display.blocks import Block, Table, number
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
@@ -20,7 +21,7 @@ from mismeasure.inference.intervals import wilson_interval
 from mismeasure.inference.result import recorded
 from mismeasure.methods.misclassification.adjustment import FromChecks, FromRates, apparent
 from mismeasure.methods.misclassification.cells import Cells
-from mismeasure.methods.misclassification.labels import check_binary
+from mismeasure.methods.misclassification.labels import as_names, check_binary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -160,7 +161,9 @@ def prevalence(
         weights: A column of frequency weights, or of sampling weights if not whole numbers.
     """
     _check_knowledge(error)
-    columns = [by] if isinstance(by, str) else list(by or ())
+    columns = as_names("by", by)
+    if not error.truth and fold(error.column) in map(fold, columns):
+        raise InputError("The rates do not hold within one value of the label; take it out of by.")
     cells, findings = Cells.read(data, error, columns, weights)
     names = ("prevalence", *(f"prevalence[{group}]" for group in cells.groups if columns))
     adjustment, size = _adjustment(cells, error), len(names)

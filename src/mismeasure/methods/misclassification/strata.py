@@ -10,7 +10,7 @@ from scipy.special import xlogy
 
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import Groups
-from mismeasure.data.errors import InputError, counted
+from mismeasure.data.errors import InputError
 from mismeasure.data.findings import Finding
 from mismeasure.methods.misclassification.sample import Sample
 
@@ -60,7 +60,7 @@ class Strata:
         sizes, counts = self.sizes, self.counts
         for at in np.flatnonzero((counts == 0) & (sizes > 0)):
             raise InputError(
-                f"None of the {counted(sizes[at], 'row')} with {self.names[at]} is checked, so "
+                f"No row with {self.names[at]} is checked (0 of {sizes[at]:,.0f}), so "
                 "nothing shows their true values. Check some; or give probability= if they had a "
                 'chance of being checked; or use method="likelihood", which assumes more.'
             )
