@@ -121,3 +121,7 @@ def test_other_results(run, file, options, title):
 def test_bad_options_get_one_sentence(run, file, options):
     done = run("ordinal", file, "y ~ x", *options.split())
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
+
+
+def test_a_score_that_cannot_be_cut_is_named(run, file):
+    assert "values of 'y' are equal" in run("ordinal", file, "y ~ x", "--classes", "9").err

@@ -215,10 +215,13 @@ def ordinal(
 
 
 def _cut(dataset: "Dataset", outcome: str, classes: str, ties: Literal["up", "down"]) -> "Dataset":
+    import pandas as pd
+
     from mismeasure.data.findings import Finding
 
     wanted = int(classes) if classes.isdecimal() else numbers("--classes", classes)
-    column = mm.percentile_classes(dataset.numbers(outcome), wanted, ties=ties)
+    score = pd.Series(dataset.numbers(outcome), name=outcome)
+    column = mm.percentile_classes(score, wanted, ties=ties)
     cuts = listing((f"{cut:g}" for cut in column.attrs["cuts"]), most=12)
     message = f"{outcome} was cut into classes at {cuts}; a score on a cut point went {ties}."
     dataset.findings.append(Finding("cut_into_classes", message))

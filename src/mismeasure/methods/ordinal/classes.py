@@ -1,12 +1,13 @@
 """Cutting a score into ordered classes at its percentiles."""
 
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import whole_number
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_choice, check_limit, listing, quoted
 from mismeasure.methods.ordinal.request import MAX_CATEGORIES
@@ -49,13 +50,16 @@ def percentile_classes(
 
 
 def _percentiles(classes: Any) -> Any:
-    if isinstance(classes, Integral):
-        check_limit("classes", int(classes), MAX_CATEGORIES)
-        classes = 100 * np.arange(1, int(classes)) / max(int(classes), 1)
+    if isinstance(classes, Real | str):
+        count = whole_number("classes", classes, 2)
+        check_limit("classes", count, MAX_CATEGORIES)
+        return 100 * np.arange(1, count) / count
     try:
         steps = np.diff(np.array(classes, np.float64), prepend=0, append=100)
     except (TypeError, ValueError):
         steps = np.empty(0)
     if steps.ndim != 1 or len(steps) < 2 or not (steps > 0).all():
         raise InputError("classes is 2 or more, or rising percentiles between 0 and 100.")
+    if steps[-1] > 99:
+        raise InputError("classes takes percentiles from 0 to 100, such as 25 and 75, not shares.")
     return classes

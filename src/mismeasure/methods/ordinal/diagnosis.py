@@ -18,7 +18,9 @@ from mismeasure.inference.identifiability import (
 from mismeasure.methods.ordinal.estimation import Problem, estimate
 from mismeasure.methods.ordinal.knowledge import MAX_FREE_CATEGORIES, free_recording
 from mismeasure.methods.ordinal.model import Role
+from mismeasure.methods.ordinal.prediction import probabilities
 from mismeasure.methods.ordinal.recording import Recording
+from mismeasure.methods.ordinal.rows import SMALLEST
 from mismeasure.methods.ordinal.sample import Sample
 from mismeasure.methods.ordinal.solution import Solution
 
@@ -33,6 +35,21 @@ def diagnose(solution: Solution) -> tuple[Finding, ...]:
     for finding in chain.from_iterable(check(solution) for check in checks):
         found.setdefault(finding.code, finding)
     return (*solution.findings, *solution.estimate.convergence.findings(), *found.values())
+
+
+def refuse_outliers(solution: Solution) -> None:
+    """The search cannot pass the point at which a row's probability underflows."""
+    if solution.estimate.convergence.status != "stalled":
+        return
+    request, model, values = solution.request, solution.model, solution.estimate.values
+    chances = probabilities(model, values, model.columns(request.used, "missing"), None)
+    own = (chances @ model.matrix(values))[np.arange(len(chances)), request.outcome()[0]]
+    request.used.refuse(
+        own < 1e30 * SMALLEST,
+        f"A covariate is so extreme that the model gives {quoted(request.response)} no chance of "
+        "its value",
+        "look for a typing error or a code for missing values",
+    )
 
 
 def aliased(solution: Solution) -> list[str]:
@@ -160,6 +177,12 @@ def _clusters(solution: Solution) -> Iterator[Finding]:
         yield Finding(
             "small_clusters",
             f"With so few rows in a cluster, the Laplace approximation shrinks variances. {advice}",
+        )
+    if not fitted.is_adaptive:
+        yield Finding(
+            "plain_quadrature",
+            "Some clusters fit a range of effects about equally well, so the nodes were not "
+            "adapted to them. The fit is valid, but the clusters' own effects are rough.",
         )
     if not fitted.is_stable:
         yield Finding(

@@ -11,7 +11,7 @@ from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import InputError
 from mismeasure.inference.covariance import transformed
 from mismeasure.inference.identifiability import NO_FINITE_MAXIMUM
-from mismeasure.inference.links import link_quantile
+from mismeasure.inference.links import CAUCHIT, link_quantile
 from mismeasure.inference.optimise import (
     Convergence,
     Objective,
@@ -48,6 +48,7 @@ class Estimate:
     flat: int = 0  # directions in which the likelihood does not change
     is_structural: bool = False  # whether they are flat everywhere, not only far out
     is_stable: bool = True  # whether more nodes would leave the log-likelihood as it is
+    is_adaptive: bool = True  # whether the nodes follow each cluster's mode
 
 
 class _Nodes(NamedTuple):
@@ -58,9 +59,9 @@ class _Nodes(NamedTuple):
 class Problem:
     """A sample's likelihood in the coordinates of the search."""
 
-    def __init__(self, sample: Sample, nodes: int = 1) -> None:
+    def __init__(self, sample: Sample, nodes: int = 1, is_adaptive: bool = True) -> None:
         self.coordinates = Coordinates(sample)
-        self.likelihood = Likelihood(self.coordinates.sample, nodes)
+        self.likelihood = Likelihood(self.coordinates.sample, nodes, is_adaptive)
         size = self.likelihood.random.stop + len(sample.recording.names)
         self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
         self.lower[self.likelihood.rates] = 0
@@ -110,11 +111,15 @@ class Problem:
 
     def climb_with_enough_nodes(self, start: Floats) -> tuple[Optimum, bool]:
         """Add nodes until more would not change the log-likelihood; and whether that came."""
-        optimum = self.climb(start, 1e-2)
-        while (enough := self._enough_nodes(optimum)).number > self.likelihood.nodes:
-            self.likelihood.nodes = enough.number
+        likelihood, optimum = self.likelihood, self.climb(start, 1e-2)
+        while (enough := self._enough_nodes(optimum)).number > likelihood.nodes:
             assert isinstance(optimum.information, np.ndarray)
-            later = self._maximise(self.likelihood, optimum.theta, optimum.information, TOLERANCE)
+            fewer, likelihood.nodes = likelihood.nodes, enough.number
+            try:
+                later = self._maximise(likelihood, optimum.theta, optimum.information, TOLERANCE)
+            except FloatingPointError:  # the search had ended where a cluster's mode vanishes
+                likelihood.nodes, stalled = fewer, replace(optimum.convergence, status="stalled")
+                return replace(optimum, convergence=stalled), False
             optimum = replace(later, convergence=_joined(optimum.convergence, later.convergence))
         return optimum, enough.is_stable
 
@@ -122,7 +127,7 @@ class Problem:
         ladder = [nodes for nodes in NODE_LADDER if nodes >= self.likelihood.nodes]
         values = (self.likelihood.integral(optimum.theta, optimum.point.extra, n) for n in ladder)
         for nodes, (value, finer) in zip(ladder, pairwise(values), strict=False):
-            if abs(finer - value) < STABLE_LOGLIK + 1e-6 * abs(value):
+            if _agree(value, finer):
                 return _Nodes(nodes, True)
         return _Nodes(ladder[-1], False)
 
@@ -169,6 +174,9 @@ def estimate(
         optimum, is_stable = problem.climb_with_enough_nodes(problem.start(start))
     else:
         optimum = problem.climb(problem.start(start))
+    is_stuck = optimum.convergence.status == "stalled" and nodes in (None, NODE_LADDER[-1])
+    if is_stuck and (plain := _on_plain_grid(sample)):
+        (problem, optimum), is_stable = plain, True
     coordinates, size = problem.coordinates, len(optimum.theta)
     theta, mode = problem.snapped(optimum), optimum.point.extra
     values = coordinates.outer(theta)
@@ -183,8 +191,10 @@ def estimate(
         np.zeros(size, bool),
         tuple(problem.modes(theta, mode)) if mode else (),
         is_stable=is_stable,
+        is_adaptive=problem.likelihood.is_adaptive,
     )
-    if not errors:
+    # Where no grid could be placed, the curvature is unknown, which is not the same as flat.
+    if not errors or (nodes is None and result.nodes == 1):
         return result
     inner, flat, is_structural = covariance_at(problem.likelihood, optimum, problem.start())
     jacobian = coordinates.outer_jacobian(optimum.theta)
@@ -199,6 +209,25 @@ def estimate(
         flat=flat.count,
         is_structural=is_structural,
     )
+
+
+def _on_plain_grid(sample: Sample) -> tuple[Problem, Optimum] | None:
+    """A search whose nodes stay put, if they are close enough together.
+
+    With cauchit or misclassification a small cluster can have two modes or a flat one, and nodes
+    that follow the mode then give the likelihood false peaks.
+    """
+    if len(sample.columns.random) != 1 or (sample.link != CAUCHIT and sample.recording.is_exact):
+        return None
+    problem = Problem(sample, NODE_LADDER[-1], is_adaptive=False)
+    optimum = problem.climb(problem.start())
+    values = (problem.likelihood.integral(optimum.theta, None, n) for n in (NODE_LADDER[-1], 151))
+    is_sound = optimum.convergence.converged and optimum.point.extra and _agree(*values)
+    return (problem, optimum) if is_sound else None
+
+
+def _agree(loglik: float, finer: float) -> bool:
+    return abs(finer - loglik) < STABLE_LOGLIK + 1e-6 * abs(loglik)
 
 
 def _is_ordinary(sample: Sample, theta: Floats) -> bool:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
+from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.data.errors import InputError, check_choice, check_limit, quoted
+from mismeasure.data.errors import InputError, check_choice, check_limit
 from mismeasure.display.blocks import Table
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
@@ -162,8 +162,7 @@ def assign_groups(
 
     Scores leave out the random effects, whose modes depend on the outcome.
     """
-    if not isinstance(groups, Integral) or groups < 2:
-        raise InputError(f"groups must be a whole number of 2 or more, not {quoted(groups)}.")
+    groups = whole_number("groups", groups, 2)
     check_limit("groups", groups, MAX_GROUPS)
     model, sample = solution.model, solution.sample
     clusters = {term.name: own for term, own in zip(model.random, sample.groupings, strict=True)}

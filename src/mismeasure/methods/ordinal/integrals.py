@@ -18,6 +18,7 @@ from mismeasure.methods.ordinal.sparse import Factor, Pattern
 
 MODE_TOLERANCE = 1e-8
 MAX_MODE_STEPS = 80
+EVEN_REACH = 6.0  # standard deviations
 
 
 class Mode(NamedTuple):
@@ -33,7 +34,7 @@ class Integral(NamedTuple):
     """A log-likelihood, and how it changes: directly, and as ū′dû − ½ tr(G dH)."""
 
     value: float
-    by_eta: Floats | float
+    by_eta: Floats
     by_loadings: Floats
     by_mode: Floats | float  # ū
     by_curvature: Floats  # the entries of G
@@ -67,14 +68,25 @@ def find_mode(pattern: Pattern, rows: Rows, fixed: Floats, m: Floats, u: Floats)
     return None
 
 
+def _prior_mode(pattern: Pattern, fixed: Floats, m: Floats) -> Mode:
+    """The mode without data: û = 0 and H = I."""
+    nothing, u = Derivatives(*np.zeros((4, len(fixed)))), np.zeros(pattern.size)
+    factor = pattern.factorise(m, nothing.w)
+    assert factor is not None
+    return Mode(u, fixed, 0.0, nothing, factor, u)
+
+
 def laplace(mode: Mode, effects: int) -> Integral:
     """Its direct part, the change of h at û, is left to the caller's one pass over the rows."""
     value = mode.height - mode.factor.log_determinant() / 2
-    return Integral(value, 0.0, np.zeros((effects, effects)), 0.0, mode.factor.inverse())
+    return Integral(value, np.zeros(1), np.zeros((effects, effects)), 0.0, mode.factor.inverse())
 
 
 class Quadrature:
-    """Adaptive Gauss-Hermite for one grouping: u = û + C⁻ᵀx in each cluster, where H = CC′."""
+    """Adaptive Gauss-Hermite for one grouping: u = û + C⁻ᵀx in each cluster, where H = CC′.
+
+    Without a mode, every cluster has the same evenly spaced nodes.
+    """
 
     def __init__(
         self,
@@ -83,14 +95,15 @@ class Quadrature:
         rows: Rows,
         fixed: Floats,
         m: Floats,
-        mode: Mode,
+        mode: Mode | None,
         nodes: int,
     ) -> None:
+        self._x, log_weights = _grid(nodes, len(m), is_even=mode is None)
+        mode = mode or _prior_mode(pattern, fixed, m)
         self._pattern, self._rows, self._fixed, self._m = pattern, rows, fixed, m
         self._z, self._codes = sample.columns.random, sample.groupings[0].codes
         self._blocks = pattern.slots[:, :, sample.groupings[0].first_rows].T
         self._root = _inverse_roots(pattern.curvature(m, mode.rows.w)[self._blocks])
-        self._x, log_weights = _grid(nodes, len(m))
         moves = np.einsum("ckj,tk->tjc", self._root, self._x, order="C")
         self._u = mode.u.reshape(len(m), -1) + moves  # (points, effects, clusters)
 
@@ -134,9 +147,13 @@ def _inverse_roots(blocks: Floats) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _grid(nodes: int, dimensions: int) -> tuple[Floats, Floats]:
-    """Gauss-Hermite nodes x for the standard normal, and log weight + x′x/2."""
-    x, weights = np.polynomial.hermite_e.hermegauss(nodes)
+def _grid(nodes: int, dimensions: int, is_even: bool) -> tuple[Floats, Floats]:
+    """Even or Gauss-Hermite nodes x for the standard normal, and log weight + x′x/2."""
+    if is_even:
+        x = np.linspace(-EVEN_REACH, EVEN_REACH, nodes)
+        weights = np.exp(-x * x / 2)
+    else:
+        x, weights = np.polynomial.hermite_e.hermegauss(nodes)
     logs = np.log(weights / weights.sum()) + x * x / 2
     choices = np.array(list(product(range(nodes), repeat=dimensions)))
     return x[choices], logs[choices].sum(axis=1)

@@ -20,8 +20,8 @@ CROSSING_PENALTY = 1e4
 class Likelihood:
     """An objective for `maximise`. Each search for the mode starts from the last one found."""
 
-    def __init__(self, sample: Sample, nodes: int = 1) -> None:
-        self.sample, self.nodes = sample, nodes
+    def __init__(self, sample: Sample, nodes: int = 1, is_adaptive: bool = True) -> None:
+        self.sample, self.nodes, self.is_adaptive = sample, nodes, is_adaptive
         triangles = [np.tri(grouping.width) for grouping in sample.groupings]
         self.entries = np.nonzero(block_diag(np.empty((0, 0)), *triangles))
         fixed = sample.columns.spans[-1].stop
@@ -72,10 +72,16 @@ class Likelihood:
         if sample.groupings:
             loadings = self.loadings(theta)
             m = loadings.T.dot(sample.columns.random)
-            if (mode := find_mode(self.pattern, rows, eta, m, self._u)) is None:
+            if mode := find_mode(self.pattern, rows, eta, m, self._u):
+                self._u = mode.u
+            if not self.is_adaptive:
+                grid = Quadrature(self.pattern, sample, rows, eta, m, None, self.nodes)
+                value, by_eta, by_loadings, *_ = grid.differentiated(loadings, adjoint)
+                by_loadings = by_loadings[self.entries]
+            elif mode:
+                value, by_eta, by_loadings = self._marginal(rows, eta, loadings, m, mode, adjoint)
+            else:
                 return None
-            self._u = mode.u
-            value, by_eta, by_loadings = self._marginal(rows, eta, loadings, m, mode, adjoint)
         else:
             p, by_eta = rows.pull(eta, self._log_only, adjoint)
             value, by_loadings, mode = float(sample.weights @ np.log(p)), np.empty(0), None
@@ -127,8 +133,8 @@ class Likelihood:
         )
 
     @np.errstate(all="ignore")
-    def integral(self, theta: Floats, mode: Mode, nodes: int) -> float:
-        """The rows' log-likelihood with another number of nodes."""
+    def integral(self, theta: Floats, mode: Mode | None, nodes: int) -> float:
+        """The rows' log-likelihood with another number of nodes; without a mode, plain ones."""
         m = self.loadings(theta).T.dot(self.sample.columns.random)
         return Quadrature(self.pattern, self.sample, *self.rows(theta), m, mode, nodes).value
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
+from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_limit, listing, quoted
 from mismeasure.data.expressions import expression
 from mismeasure.data.findings import Finding, RowCount
-from mismeasure.data.formula import Formula, read_formula
+from mismeasure.data.formula import Formula, Term, read_formula
 from mismeasure.data.misclassified import Misclassified
 from mismeasure.data.names import fold
 
@@ -58,8 +59,24 @@ class Request:
         idle = {"with weight 0": dataset.weights(weights) == 0} if weights else None
         keep, row_count = dataset.complete([*formula.columns, *needed, cluster], idle)
         request = cls(formula, dataset, dataset.take(keep), row_count, **options, **sides)
-        request._check([*needed, *(c for term in formula.random for c in term.effects.columns)])
+        random = [c for term in formula.random for c in (*term.effects.columns, *term.groups)]
+        request._check([*needed, *random])
         return request
+
+    def with_terms(self, terms: str | Sequence[str | Term]) -> Self:
+        """Other fixed terms on the same rows."""
+        parsed = (
+            [term] if isinstance(term, tuple) else side("terms", term).terms
+            for term in (terms if isinstance(terms, list | tuple) else [terms])
+        )
+        formula = self.formula.with_terms(dict.fromkeys(chain.from_iterable(parsed)))
+        columns = Formula(terms=formula.terms).columns
+        self._check(list(columns))
+        for name in columns:
+            self.used.refuse(
+                self.used.missing(name), f"refit keeps the fit's rows, but {quoted(name)} is empty"
+            )
+        return replace(self, formula=formula)
 
     @property
     def response(self) -> str:
@@ -83,7 +100,8 @@ class Request:
 
     def outcome(self) -> tuple[Ints, tuple[str, ...], list[Finding]]:
         """Each row's category, the categories, and a note of any that were dropped."""
-        if isinstance(self.levels, str):
+        # A set would put the categories in an order that changes from run to run.
+        if self.levels is not None and np.asarray(self.levels, object).ndim != 1:
             raise InputError("levels takes a list of the categories, from lowest to highest.")
         groups: Groups = self.used.ordered(self.response, self.levels)
         advice = "; cut a score into classes with mm.percentile_classes (--classes)"
@@ -131,11 +149,13 @@ class Request:
             raise InputError("trend_scores goes with trend, which names the covariates.")
 
 
-def side(option: str, given: str | Sequence[str] | None) -> Formula:
+def side(option: str, given: object) -> Formula:
     """Covariates as '~ a + b', 'a + b' or ['a', 'b']."""
     if isinstance(given, list | tuple):
         given = " + ".join(map(str, given)) or None
-    formula = NO_TERMS if given is None else Formula.parse(given)  # type: ignore[arg-type]
+    if not isinstance(given, str | None):
+        raise InputError(f"{option} names covariates, as in 'a + b', not {type(given).__name__}.")
+    formula = NO_TERMS if given is None else Formula.parse(given)
     if formula.responses or formula.random or formula.offsets:
         raise InputError(f"{option} takes only covariates, as in '~ a + b', not {quoted(given)}.")
     return replace(formula, intercept=True)
@@ -144,9 +164,6 @@ def side(option: str, given: str | Sequence[str] | None) -> Formula:
 def nodes_of(quadrature: object) -> int | None:
     if isinstance(quadrature, str) and quadrature in ("auto", "laplace"):
         return None if quadrature == "auto" else 1
-    if not isinstance(quadrature, Integral) or isinstance(quadrature, bool) or int(quadrature) < 1:
-        raise InputError(
-            f"quadrature is 'auto' or a number of nodes (1 is Laplace), not {quoted(quadrature)}."
-        )
-    check_limit("quadrature nodes", int(quadrature), MAX_NODES)
-    return int(quadrature)
+    nodes = whole_number("quadrature is 'auto' or a number of nodes, which", quadrature, 1)
+    check_limit("quadrature nodes", nodes, MAX_NODES)
+    return nodes

@@ -21,7 +21,7 @@ from mismeasure.inference.identifiability import without
 from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
 from mismeasure.methods.ordinal import checks, comparison, components, goodness, plots, summary
 from mismeasure.methods.ordinal.covariates import Covariates
-from mismeasure.methods.ordinal.diagnosis import aliased, diagnose
+from mismeasure.methods.ordinal.diagnosis import aliased, diagnose, refuse_outliers
 from mismeasure.methods.ordinal.intervals import (
     approximate_limits,
     degrees_of_freedom,
@@ -63,6 +63,7 @@ class OrdinalFit(PresentedFit):
     @classmethod
     def of(cls, request: Request) -> Self:
         solution = solve(request)
+        refuse_outliers(solution)
         model, fitted, cuts = solution.model, solution.estimate, len(solution.model.levels) - 1
         location = [*model.location.names, *aliased(solution)]
         location.sort(key=model.location.design.names.index)
@@ -267,9 +268,13 @@ class OrdinalFit(PresentedFit):
     def parameters_of(self, term: Term) -> list[str]:
         return self.model.location.names_of(term)
 
-    def refit(self, terms: Sequence[Term]) -> Self:
-        request = require_rows(self.request)
-        return self.of(replace(request, formula=request.formula.with_terms(terms)))
+    def degrees_of(self, names: Sequence[str]) -> float:
+        """The fewest degrees of freedom of these parameters: finite if only clusters inform one."""
+        return float(min(self.degrees[self.model.names.index(name)] for name in names))
+
+    def refit(self, terms: str | Sequence[str | Term]) -> Self:
+        """The same rows and options with other fixed terms, as "a + b" or a list."""
+        return self.of(require_rows(self.request).with_terms(terms))
 
     def _contestant(self, laplace: bool = False) -> comparison.Contestant:
         request, model = require_rows(self.request), self.model

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mismeasure.data.arguments import real_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import check_choice, check_fraction
 from mismeasure.display.sensitivity import NO_ANSWER, Sensitivity, sensitivity_analysis
@@ -34,14 +35,19 @@ def sensitivity(
     term = model.names[min(size, len(model.names)) - 1] if term is None else term
     check_choice("term", term, model.names)
     check_fraction("level", level)
+    threshold = real_number("threshold", threshold)
+    # Errors make the variance larger, so the nodes that the fit chose may be too few.
+    nodes = solution.estimate.nodes
+    is_chosen = solution.request.nodes is None and nodes > 1
     at, start = model.names.index(term), solution.estimate.values[is_kept]
 
     def refit(down: float, up: float) -> tuple[float, float, float]:
         if down + up >= 1:
             return NO_ANSWER
         assumed = replace(sample, recording=Recording.fixed(adjacent_matrix(size, down, up)))
-        fitted = estimate(assumed, solution.estimate.nodes, start)
-        if fitted.flat or sample.columns.meeting(fitted.values).any():
+        fitted = estimate(assumed, None if is_chosen else nodes, start)
+        is_found = fitted.convergence.converged and not fitted.flat
+        if not is_found or sample.columns.meeting(fitted.values).any():
             return NO_ANSWER
         errors = np.sqrt(fitted.covariance.diagonal())
         lower, upper = approximate_limits(model, fitted.values, errors, degrees[is_kept], level)

@@ -1,7 +1,7 @@
 """A fitted ordered stereotype model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress, pairwise
 from typing import TYPE_CHECKING, Any, Self
@@ -65,6 +65,8 @@ class StereotypeFit(PresentedFit):
         undetermined = tuple(compress(names, scored.undetermined))
         findings += [*aliasing(location.dropped), *scored.convergence.findings()]
         findings += _diagnose(scored, levels, undetermined, gain) if x.size else []
+        if undetermined and not x.size:
+            findings.append(Finding("weak_scores", "Without covariates there are no scores."))
         aliased = 0, len(location.dropped)
         estimates, covariance = without(
             np.pad(scored.undetermined, aliased, constant_values=True),
@@ -123,9 +125,8 @@ class StereotypeFit(PresentedFit):
     def parameters_of(self, term: Term) -> list[str]:
         return self.location.names_of(term)
 
-    def refit(self, terms: Sequence[Term]) -> Self:
-        request = require_rows(self.request)
-        return self.of(replace(request, formula=request.formula.with_terms(terms)))
+    def refit(self, terms: str | Sequence[str | Term]) -> Self:
+        return self.of(require_rows(self.request).with_terms(terms))
 
     def _parts(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         alpha, phi, beta = np.split(values, [len(self.levels) - 1, 2 * len(self.levels) - 3])

@@ -106,7 +106,8 @@ def _facts(fit: "OrdinalFit") -> dict[str, str]:
     facts |= {name: part.design.formula.right_side for name, part in sides.items() if part.kept}
     facts |= {"Categories": " < ".join(model.levels), "Link": model.link}
     if model.random:
-        quadrature = f"adaptive quadrature, {fit.nodes} nodes"
+        is_plain = any(finding.code == "plain_quadrature" for finding in fit.findings)
+        quadrature = f"{'plain' if is_plain else 'adaptive'} quadrature, {fit.nodes} nodes"
         facts["Likelihood"] = "Laplace approximation" if fit.nodes == 1 else quadrature
     if fit.profiled.any():
         profiled = listing(compress(model.names, fit.profiled))

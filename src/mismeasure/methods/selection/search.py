@@ -26,7 +26,7 @@ def stepwise(
     test: str = "wald",
     enter: float = 0.05,
     remove: float | None = None,
-    keep: str | Sequence[str] = (),
+    keep: str | Sequence[str] | None = (),
 ) -> Selection:
     """Choose among the terms of a fit, one at a time, on the rows that it used.
 
@@ -70,9 +70,12 @@ def stepwise(
     )
 
 
-def _kept(fit: Refittable, keep: str | Sequence[str]) -> frozenset[int]:
+def _kept(fit: Refittable, keep: str | Sequence[str] | None) -> frozenset[int]:
     """The terms to keep, and their parts."""
-    text = keep if isinstance(keep, str) else " + ".join(keep)
+    named = [keep] if isinstance(keep, str) else () if keep is None else keep
+    if not np.iterable(named) or not all(isinstance(name, str) for name in named):
+        raise InputError("keep names terms, as 'a + b' or ['a', 'b'].")
+    text = " + ".join(named)
     terms = fit.formula.terms
     wanted = [*(Formula.parse(text).terms if text else ()), *fit.required_terms]
     for term in wanted:
@@ -140,8 +143,10 @@ class _Terms:
             if self.test == "wald":
                 covariance = larger.cov.loc[names, names].to_numpy()
                 test = HypothesisTest.wald(label, null, larger.params[names].to_numpy(), covariance)
-                if test.available or not larger.has_likelihood:
-                    return test if test.available else self._untested(label, test.note)
+                if test.available:
+                    return _allowing_for_clusters(test, larger, names)
+                if not larger.has_likelihood:
+                    return self._untested(label, test.note)
                 message = f"{label} has no Wald test, so its likelihood ratio was used."
                 self._note(Finding("wald_unavailable", message))
             smaller = self.fitted(self.inside - {at})
@@ -159,6 +164,17 @@ class _Terms:
     def _note(self, finding: Finding) -> None:
         if finding not in self.findings:
             self.findings.append(finding)
+
+
+def _allowing_for_clusters(test: HypothesisTest, fit: Any, names: list[str]) -> HypothesisTest:
+    """Where a fit's intervals use Student's t, the p-value is from F, so that the two agree."""
+    degrees = fit.degrees_of(names) if hasattr(fit, "degrees_of") else np.inf
+    if np.isinf(degrees):
+        return test
+    by_f = HypothesisTest.f(
+        test.name, test.null, test.statistic / len(names), (len(names), degrees)
+    )
+    return replace(test, pvalue=by_f.pvalue)
 
 
 def _strength(step: Step) -> tuple[float, float]:
