@@ -59,6 +59,12 @@ def test_weights_are_repeated_rows(fit_to):
     assert weighted.nobs == repeated.nobs
 
 
+def test_whole_survey_weights_are_pointed_out(fit_to):
+    survey = DATA.assign(n=100 + DATA.index % 7)
+    assert "large_weights" in codes(fit_to(survey, weights="n"))
+    assert "large_weights" not in codes(fit_to(survey.assign(n=survey["n"] / 103), weights="n"))
+
+
 def test_the_scale_of_sampling_weights_does_not_matter(fit_to):
     weights = np.random.default_rng(0).uniform(0.5, 2, len(DATA))
     small, large = (fit_to(DATA.assign(n=k * weights), weights="n") for k in (1, 1000))

@@ -13,6 +13,7 @@ from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.misclassified import Misclassified
 from mismeasure.inference.intervals import wilson_interval
 from mismeasure.methods.misclassification.labels import (
+    like_a_survey,
     read_labels,
     read_probabilities,
     read_weights,
@@ -46,6 +47,7 @@ class Cells:
         check_limit("groups", len(groups.labels), MAX_GROUPS)
         weight, findings = read_weights(used, weights)
         unit = weight if findings else 1.0  # how much one observation weighs
+        findings += like_a_survey(weights, weight)
         lift = (~np.isnan(truth)).astype(np.float64)
         if error.probability is not None:
             chances, doubts = read_probabilities(used, error.probability, lift > 0, weight)

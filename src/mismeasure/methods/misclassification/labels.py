@@ -6,11 +6,13 @@ import pandas as pd
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.columns import Binary
 from mismeasure.data.dataset import Dataset
-from mismeasure.data.errors import InputError, quoted
+from mismeasure.data.errors import InputError, counted, quoted
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.misclassified import Misclassified
 
 SURPRISE = 5.0  # standard errors
+# So many rows, with weights so large, are likelier a survey than a table of counts.
+SURVEY_ROWS, SURVEY_WEIGHT = 200, 20
 
 
 def check_binary(error: Misclassified) -> None:
@@ -48,6 +50,17 @@ def read_weights(dataset: Dataset, name: str | None) -> tuple[Floats, list[Findi
         "each row counts as one observation, and the intervals allow for the unequal weights."
     )
     return weights / weights.mean(), [Finding("sampling_weights", message)]
+
+
+def like_a_survey(name: str | None, frequencies: Floats) -> list[Finding]:
+    if name is None or len(frequencies) < SURVEY_ROWS or frequencies.mean() < SURVEY_WEIGHT:
+        return []
+    message = (
+        f"The weights {quoted(name)} are whole numbers, so they count "
+        f"{counted(frequencies.sum(), 'repeated row')}. If they are survey weights, the intervals "
+        "are far too narrow: divide the weights by their mean."
+    )
+    return [Finding("large_weights", message)]
 
 
 def read_labels(

@@ -12,7 +12,12 @@ from mismeasure.data.errors import InputError, check_choice, quoted, suggestion
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.formula import Formula, formula_columns, read_formula
 from mismeasure.data.misclassified import Misclassified
-from mismeasure.methods.misclassification.labels import as_names, read_weights, usable_rows
+from mismeasure.methods.misclassification.labels import (
+    as_names,
+    like_a_survey,
+    read_weights,
+    usable_rows,
+)
 from mismeasure.methods.misclassification.sample import Sample, involves, learn
 
 FEW_CLUSTERS = 20
@@ -121,6 +126,8 @@ class Problem:
     @property
     def findings(self) -> list[Finding]:
         of_weights = read_weights(self.used, self.weights)[1] if self.weights else []
+        if self.sample.clusters is None:
+            of_weights += like_a_survey(self.weights, self.sample.weights)
         return [*self.everything.findings, *of_weights, *self._few_clusters()]
 
     @property

@@ -18,14 +18,12 @@ from mismeasure.data.misclassified import Misclassified
 from mismeasure.methods.misclassification.instrument.regressions import Regressions
 from mismeasure.methods.misclassification.instrument.sample import Sample
 from mismeasure.methods.misclassification.instrument.settings import Settings
-from mismeasure.methods.misclassification.labels import read_weights, usable_rows
+from mismeasure.methods.misclassification.labels import like_a_survey, read_weights, usable_rows
 
 MAX_INSTRUMENT_VALUES = 20
 QUANTILE_GROUPS = 4
 FEWEST_CLUSTERS = 10
 FEWEST_ROWS = 10
-# So many rows, with weights so large, are likelier a survey than a table of counts.
-SURVEY_ROWS, SURVEY_WEIGHT = 200, 20
 TRY_BOUNDS = "Without an instrument, method='bounds' gives the range that the effect lies in."
 
 
@@ -231,13 +229,8 @@ def _units(
         # With each row a cluster, errors do not depend on the weights' scale.
         clusters = np.arange(len(dataset)) if clusters is None else clusters
         findings += as_sampling
-    elif not cluster and len(dataset) >= SURVEY_ROWS and frequencies.mean() >= SURVEY_WEIGHT:
-        message = (
-            f"The weights {quoted(weights)} are whole numbers, so they count "
-            f"{counted(frequencies.sum(), 'repeated row')}. If they are survey weights, the "
-            "intervals are far too narrow: give a row identifier as cluster (--cluster)."
-        )
-        findings.append(Finding("large_weights", message))
+    elif not cluster:
+        findings += like_a_survey(weights, frequencies)
     if (total := frequencies.sum()) < FEWEST_ROWS:
         raise InputError(f"{counted(total, 'row')} cannot show an effect and two error rates.")
     return frequencies, clusters
