@@ -118,6 +118,10 @@ def test_three_decimals_in_a_comma_separated_file_are_read_with_a_finding(opened
     assert [finding.code for finding in dataset.findings] == ["decimal_mark"]
 
 
+def test_a_dict_of_single_values_is_one_row():
+    assert Dataset.open({"age": 30, "sex": "f"}).numbers("age").tolist() == [30]
+
+
 def test_na_is_a_country_only_among_countries():
     dataset = Dataset.open({"country": ["ZA", "NA", "BW"], "size": ["big", "NA", "None"]})
     assert dataset.groups("country").labels == ("BW", "NA", "ZA")

@@ -59,10 +59,12 @@ def test_weights_are_repeated_rows(fit_to):
     assert weighted.nobs == repeated.nobs
 
 
-def test_whole_survey_weights_are_pointed_out(fit_to):
-    survey = DATA.assign(n=100 + DATA.index % 7)
-    assert "large_weights" in codes(fit_to(survey, weights="n"))
-    assert "large_weights" not in codes(fit_to(survey.assign(n=survey["n"] / 103), weights="n"))
+def test_whole_survey_weights_are_pointed_out():
+    whole = DATA.assign(n=100 + DATA.index % 7)
+    for survey, is_noted in (whole, True), (whole.assign(n=whole["n"] / 103), False):
+        fit = mm.regress("linear ~ w + x", survey, error=KNOWN, weights="n")
+        share = mm.prevalence(survey, error=KNOWN, weights="n")
+        assert ("large_weights" in codes(fit)) == ("large_weights" in codes(share)) == is_noted
 
 
 def test_the_scale_of_sampling_weights_does_not_matter(fit_to):

@@ -235,7 +235,9 @@ def _source_of(data: Data, wanted: Sequence[str], everything: bool) -> Source:
         return open_file(data, wanted, everything)
     if isinstance(data, Mapping):
         try:
-            data = pd.DataFrame(dict(data))
+            data = pd.DataFrame(
+                [dict(data)] if all(map(np.isscalar, data.values())) else dict(data)
+            )
         except ValueError as error:
             raise InputError(f"The columns do not make a table: {error}.") from error
     return PandasSource(data) if isinstance(data, pd.DataFrame) else NarwhalsSource(data)
