@@ -60,10 +60,11 @@ def run(bench):
         peer, theirs = selemix_seconds(survey(100_000, **design))
         ours = seconds(whole_job(100_000, design))
         bench.row(f"100,000 rows, {name}", ours, peer=peer, theirs=theirs, target="500×")
+    # Both sizes get as many runs: a virtual machine is slow to hand out gigabytes at first.
     for name, design in CASES.items():
-        small, memory = isolated(whole_job, 10**6, design)
+        small, memory = isolated(whole_job, 10**6, design, runs=6)
         bench.row(f"1 million rows, {name}", small, memory=memory)
-        large, memory = isolated(whole_job, 10**7, design)
+        large, memory = isolated(whole_job, 10**7, design, runs=6)
         target = f"at most 13 times 1 million (is {large / small:.1f}); 3,000 MB"
         bench.row(f"10 million rows, {name}", large, memory=memory, target=target)
     other_inputs(bench)

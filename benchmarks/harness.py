@@ -13,10 +13,10 @@ from pathlib import Path
 PATIENCE_SECONDS = 1.0
 
 
-def seconds(job):
-    """The best wall-clock time over about a second of runs, after one run that warms up."""
+def seconds(job, runs=2):
+    """The best wall-clock time of at least `runs` runs, and of more if they fit in a second."""
     times = []
-    while len(times) < 2 or (sum(times[1:]) < PATIENCE_SECONDS and len(times) < 50):
+    while len(times) < runs or (sum(times[1:]) < PATIENCE_SECONDS and len(times) < 50):
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
@@ -56,17 +56,17 @@ def r_seconds(package, code, frame, setup=""):
     return float(done.stdout.split()[-1])
 
 
-def isolated(prepare, *args):
+def isolated(prepare, *args, runs=2):
     """Seconds and peak megabytes, data included, of the job that `prepare(*args)` returns.
 
     `prepare` must be a module-level function, because it runs in a new process.
     """
     with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-        return pool.submit(_measure, prepare, args).result()
+        return pool.submit(_measure, prepare, args, runs).result()
 
 
-def _measure(prepare, args):
-    return seconds(prepare(*args)), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def _measure(prepare, args, runs):
+    return seconds(prepare(*args), runs), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def _duration(value):

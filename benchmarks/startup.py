@@ -22,7 +22,7 @@ JOBS = {
     "ordinal": 'ordinal d.csv "grade ~ x + (1 | group)"',
     "discriminant": 'discriminant d.csv "grade ~ x + y"',
     "plan": "plan --variables 8 --rms 0.05",
-    "compare": "compare d.csv --objects a,b,c",
+    "compare": "compare d.csv --central a --objects b,c",
 }
 
 

@@ -158,8 +158,11 @@ def test_a_prediction_does_not_depend_on_its_batch_or_on_what_users_do_with_it()
         alone[["y1", "y2", "p_error"]], before[:12][["y1", "y2", "p_error"]], rtol=1e-12
     )
     predicted, table = fit.predict(), fit.review().table
-    predicted.loc[:, "y1"] = table.loc[:, "p_error"] = frame.loc[:, "y2"] = -1.0
+    predicted.loc[:, "y1"] = table.loc[:, "p_error"] = table.loc[:, "reported_y1"] = frame.loc[
+        :, "y2"
+    ] = -1.0
     pd.testing.assert_frame_equal(fit.predict(), before)
+    assert fit.review().table["reported_y1"].min() == 0
 
 
 def test_recovers_the_truth_and_knows_its_own_error():

@@ -119,7 +119,8 @@ def maximise(
         step, free = _bounded_step(curvature, point.gradient, theta <= lower, theta >= upper)
         gain = float(point.gradient @ step)
         status = watch(theta, point) if watch else None
-        if status is None and gain < tolerance:
+        # A gain below the value's last digit is not worth another pass over millions of rows.
+        if status is None and gain < max(tolerance, 1e-15 * abs(point.value)):
             status = "converged"
         if status is None and len(path) > max_iterations:
             status = "iteration_limit"

@@ -61,11 +61,16 @@ class Predictions:
 
     def column(self, line: int) -> "pd.Series[float]":
         """A line for the user. pandas copies it only if they write to it."""
-        return self._frame.iloc[:, line]
+        return self._frames[0].iloc[:, line]
+
+    def reported_column(self, response: int) -> "pd.Series[float]":
+        return self._frames[1].iloc[:, response]
 
     @cached_property
-    def _frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.lines.T, self.index, copy=False)
+    def _frames(self) -> list[pd.DataFrame]:
+        return [
+            pd.DataFrame(part.T, self.index, copy=False) for part in (self.lines, self.reported)
+        ]
 
     def take(self, rows: Ints) -> Self:
         return type(self)(self.index[rows], self.reported.take(rows, 1), self.lines.take(rows, 1))

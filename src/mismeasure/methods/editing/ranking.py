@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.compiled import in_place
 
 # A row of `errors` holds p relative errors and then p variances; so does a row of `remaining`.
@@ -64,14 +64,27 @@ def falling_order(score: Floats) -> Ints:
     argsort, and stays so beyond the cache. Only scores that agree in the bits left need more.
     """
     low_bits = (1 << len(score).bit_length()) - 1
-    keys = ~(score.view(np.int64) | low_bits)
-    keys |= np.arange(len(score))
-    keys.sort()
-    is_close = (keys[1:] ^ keys[:-1]) <= low_bits
-    order: Ints = np.bitwise_and(keys, low_bits, out=keys)
-    close = np.flatnonzero(np.r_[is_close, False] | np.r_[False, is_close])
+    order, is_close = np.empty(len(score), np.intp), np.zeros(len(score), bool)
+    _pack(score.view(np.int64), low_bits, order)
+    order.sort()
+    _unpack(order, low_bits, is_close)
+    close = np.flatnonzero(is_close)
     order[close] = order[close][np.argsort(-score[order[close]], kind="stable")]
     return order
+
+
+@in_place
+def _pack(bits: Ints, low_bits: int, keys: Ints) -> None:
+    for i in range(len(bits)):
+        keys[i] = ~(bits[i] | low_bits) | i
+
+
+@in_place
+def _unpack(keys: Ints, low_bits: int, is_close: Bools) -> None:
+    for i in range(len(keys)):
+        if i + 1 < len(keys) and keys[i] ^ keys[i + 1] <= low_bits:
+            is_close[i] = is_close[i + 1] = True
+        keys[i] &= low_bits
 
 
 def last_needed(

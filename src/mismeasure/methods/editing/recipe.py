@@ -165,12 +165,13 @@ def robust_spread(arrays: Arrays, responses: list[str]) -> Floats:
     """A scale of each response on the model's scale, which a few wild values do not move."""
     cells, spread = arrays.cells, []
     for j, name in enumerate(responses):
-        values = cells.z[j][cells.census.observed[:, j].repeat(cells.census.count)]
-        if len(values) > 1 and values.min() == values.max():
-            raise InputError(
-                f"{quoted(name)} has the same value in every row, apart from any zeros."
-            )
-        sample = np.unique(values[:: 1 + len(values) // SAMPLED_ROWS])
-        quartiles = sample[[len(sample) // 4, 3 * len(sample) // 4]] if len(sample) else [0, 1]
-        spread.append(quartiles[1] - quartiles[0] or np.ptp(values) or 1)
+        is_observed = cells.census.observed[:, j].repeat(cells.census.count)
+        stride = 1 + len(is_observed) // SAMPLED_ROWS
+        values = np.unique(cells.z[j, ::stride][is_observed[::stride]])
+        if len(values) < 2:
+            values = np.unique(cells.z[j, is_observed])
+        if len(values) == 1:
+            raise InputError(f"{quoted(name)} has the same value in every row, apart from zeros.")
+        # A response with no value at all is refused when the fit starts.
+        spread.append(values[3 * len(values) // 4] - values[len(values) // 4] if len(values) else 1)
     return np.array(spread, np.float64)

@@ -115,7 +115,7 @@ class Records:
         columns["suspect"] = pd.Categorical.from_codes(scores.suspect.copy(), responses)
         columns["reason"] = self._reasons(scores, selected)
         for j, name in enumerate(self.responses):
-            columns[f"reported_{name}"] = self.predictions.reported[j].copy()
+            columns[f"reported_{name}"] = self.predictions.reported_column(j)
             columns[f"predicted_{name}"] = self.predictions.column(j)
         # An identifier that is called "rank" or "score" must not hide ours.
         ids = {name + "_" * (name in columns): self.ids[name] for name in map(str, self.ids)}

@@ -48,10 +48,11 @@ class Tally:
     @classmethod
     def of(cls, scored: Scored) -> Self:
         predictions, is_lognormal = scored.predictions, scored.model.recipe.is_lognormal
-        evidence = scored.p_error * scored.distance
-        unscored = np.flatnonzero(np.isnan(evidence))
-        evidence[unscored] = 0
-        outliers, largest = np.flatnonzero(scored.outlier), np.array([evidence.argmax()])
+        is_unscored, outliers = np.isnan(scored.p_error), np.flatnonzero(scored.outlier)
+        unscored = np.flatnonzero(is_unscored)
+        known = ~is_unscored if len(unscored) else slice(None)
+        evidence = scored.p_error[outliers] * scored.distance[outliers]
+        largest = outliers[evidence == evidence.max(initial=0)][:1]
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = np.log(predictions.reported[:, outliers] / predictions.expected[:, outliers])
         is_near = np.abs(np.abs(ratio) - np.log(USUAL_FACTOR)) < np.log(UNIT_SLACK)
@@ -66,8 +67,8 @@ class Tally:
             ),
             Some.of(unscored, scored),
             Some.of(outliers[is_near.any(axis=0)], scored),
-            float(evidence.sum()),
-            float(evidence.max()),
+            float(scored.p_error[known] @ scored.distance[known]),
+            float(evidence.max(initial=0)),
             Some.of(largest, scored),
         )
 
