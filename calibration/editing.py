@@ -60,6 +60,19 @@ def one_survey(random, **design):
     }
 
 
+def by_domain(random):
+    frame, truth = simulate(random, 3000)
+    frame["weight"], frame["domain"] = np.ceil(200 / frame["x"]).clip(1, 25), frame.index % 10
+    review = mm.contamination("y1 + y2 ~ x", frame).review(THRESHOLD, "weight", by="domain")
+    left = frame.drop(review.rows).query("domain == 0")
+    first = review.remaining.loc[("0", "y1"), :]
+    error = left["weight"] @ (left["y1"] - truth["y1"][left.index]) / first["total"]
+    return {
+        "one total misses its threshold": Event(abs(error) > THRESHOLD, at_most=True),
+        "error left": Interval(error, *first[["after", "lower", "upper"]]),
+    }
+
+
 def study(name, awkward=False, **design):
     return Study(name, partial(one_survey, **design), awkward)
 
@@ -72,6 +85,7 @@ STUDIES = [
     study("20,000 rows, 2 responses", rows=20_000),
     study("2,000 rows, 3% in the wrong unit", rows=2000, unit_share=0.03),
     study("2,000 rows in 10 strata", rows=2000, strata=10),
+    Study("3,000 weighted rows in 10 domains", by_domain),
     study("2,000 rows in 50 strata", awkward=True, rows=2000, strata=50),
     study("10,000 rows in 100 strata", awkward=True, rows=10_000, strata=100),
     study("100 rows, 2 responses", awkward=True, rows=100),

@@ -88,9 +88,10 @@ def checked_regressor(random, n, family, chance, shift=0.8):
     return intervals(fit, {"w": 1, "x": 0.5})
 
 
-def regressor_likelihood(random):
-    data = regressor(random, 1000, "linear", lambda y: 0.3, 0)
-    fit = mm.regress("y ~ w + x", data, error=mm.Misclassified("w", truth="t"), method="likelihood")
+def regressor_likelihood(random, cluster=None):
+    data = regressor(random, 1000, "linear", lambda y: 0.3, 0) | {"g": np.arange(1000) // 20}
+    error = mm.Misclassified("w", truth="t")
+    fit = mm.regress("y ~ w + x", data, error=error, method="likelihood", cluster=cluster)
     test = Event(fit.differential_test().pvalue < 0.05)
     return intervals(fit, {"w": 1}, terms=["w"]) | {"test of constant rates": test}
 
@@ -162,6 +163,10 @@ STUDIES = [
         partial(checked_regressor, n=1000, family="poisson", chance=lambda y: 0.15),
     ),
     Study("Regressor, linear, by likelihood, 300 of 1,000 rows checked", regressor_likelihood),
+    Study(
+        "Regressor, linear, by likelihood, in 50 clusters",
+        partial(regressor_likelihood, cluster="g"),
+    ),
     Study("Regressor, overdispersed counts, rates from 200 + 200 validated", overdispersed),
     Study(
         "Prevalence 30%, 1,000 rows",

@@ -99,11 +99,13 @@ def misclassified(random, kind, clusters=100, terms=" + (1 | g)"):
     knowledge = {
         "matrix": {"matrix": simulated.MATRIX},
         "checked": {"truth": "truth"},
+        "nothing": {},
         "adjacent": {"truth": "truth", "adjacent": True},
         "counts": {"counts": simulated.validation_counts(random)},
     }[kind]
     fit = mm.ordinal(f"y ~ x + t{terms}", data, error=mm.Misclassified("y", **knowledge))
-    rates = {"adjacent": {"down": simulated.DOWN}, "matrix": {}}.get(
+    down = {"down": simulated.DOWN}
+    rates = {"adjacent": down, "nothing": down, "matrix": {}}.get(
         kind, {"error(2->3)": simulated.UP}
     )
     return intervals(fit, EFFECTS | rates | ({"sd(g)": 0.8} if terms else {}))
@@ -134,6 +136,11 @@ STUDIES = [
     Study(
         "15% checked, one-step errors, 400 rows",
         partial(misclassified, kind="adjacent", clusters=20, terms=""),
+    ),
+    Study(
+        "Rates from the link alone, 2,000 rows",
+        partial(misclassified, kind="nothing", terms=""),
+        awkward=True,
     ),
     Study("Stereotype, 200 rows", partial(stereotype, rows=200)),
     Study("Stereotype, 2,000 rows", partial(stereotype, rows=2000)),

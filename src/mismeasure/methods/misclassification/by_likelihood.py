@@ -14,6 +14,7 @@ from mismeasure.data.errors import InputError, check_choice, check_fraction, quo
 from mismeasure.data.formula import Formula
 from mismeasure.data.misclassified import RATE_NAMES, Rate
 from mismeasure.display.blocks import Block, Table
+from mismeasure.inference.covariance import invert_information, transformed
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.identifiability import NO_FINITE_MAXIMUM
 from mismeasure.inference.progress import with_progress
@@ -158,7 +159,7 @@ class LikelihoodRegression(Regression):
         error = replace(model.error, rates=str(Formula(terms=terms)))
         wider = Likelihood(replace(problem, error=error).sample, problem.covariance)
         if wider.kind == "robust":
-            return _slopes_test(name, null, wider)
+            return _slopes_test(name, null, wider, self.loglik)
         df = identify(wider).rank - self.n_parameters
         return HypothesisTest.likelihood_ratio(name, null, wider.loglik, self.loglik, df)
 
@@ -247,19 +248,20 @@ def _refuse_impossible(problem: Problem) -> None:
             problem.used.refuse(found, f"{name} is given as 0, but checking found such errors")
 
 
-def _slopes_test(name: str, null: str, fit: Likelihood) -> HypothesisTest:
-    """Wald's, as Hotelling's F: a sandwich from few clusters is noisy."""
+def _slopes_test(name: str, null: str, fit: Likelihood, nested: float) -> HypothesisTest:
+    """The likelihood ratio over the slopes' mean design effect, as F (Rao and Scott).
+
+    Wald's test with a sandwich rejects too often, since a few errors carry the rates.
+    """
     slopes = [n.startswith("logit_f") and not n.endswith(":Intercept") for n in fit.mixture.names]
-    estimate, clusters = fit.estimate, fit.sample.clusters
-    test = HypothesisTest.wald(
-        name, null, estimate.values[slopes], estimate.covariance[slopes][:, slopes]
-    )
+    plain = transformed(fit.maximum.covariance(None), fit.mixture.jacobian[slopes])
+    robust, clusters = fit.estimate.covariance[slopes][:, slopes], fit.sample.clusters
     units, df = len(fit.sample.y) if clusters is None else int(clusters.max()) + 1, sum(slopes)
-    if not test.available or units <= df:
+    total_effect = np.trace(invert_information(plain) @ robust)
+    if not total_effect > 0 or units <= df:
         return HypothesisTest(name, null, note="the rates' slopes have no covariance matrix")
-    return HypothesisTest.f(
-        name, null, test.statistic * (units - df) / (df * (units - 1)), (df, units - df)
-    )
+    statistic = 2 * max(fit.loglik - nested, 0) / total_effect
+    return HypothesisTest.f(name, null, statistic, (df, units - df))
 
 
 def _profiled(fit: Likelihood) -> tuple[str, ...]:
