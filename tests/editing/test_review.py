@@ -142,6 +142,23 @@ def test_totals_near_zero():
         mm.review([5, 4], [5, 5], rule="cautious")
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda d: mm.contamination(FORMULA, d.set_index(["sector", "firm"])).review(),
+        lambda d: mm.contamination(FORMULA, d, by="sector", rate=0.05, inflation=10).review(),
+        lambda d: mm.contamination(FORMULA, d.assign(row=1, rank=2)).review(ids=["row", "rank"]),
+        lambda d: mm.contamination("costs ~ staff", d).review(data=d.assign(costs=np.nan)),
+    ],
+    ids=["two index levels", "no named parameter", "identifiers named like ours", "no responses"],
+)
+def test_unusual_reviews_can_be_shown(firms, make):
+    review = make(firms)
+    assert "Selective editing" in str(review)
+    assert len(json.loads(json.dumps(review.to_dict()))["selected"]) == review.n_selected
+    assert all(review.plot(kind).axes for kind in review.plot_kinds[-2:])
+
+
 def test_every_plot_draws(fit, tmp_path):
     review = fit.review(by="sector")
     assert review.plot_kinds == ["remaining", "records", "matrix", "qq", "path"]

@@ -98,7 +98,8 @@ def of_sample(
         scored.outlier,
         np.zeros_like(scored.outlier) if selected is None else selected,
     )
-    return marked.plots() | {"qq": partial(distances, scored)}
+    has_distances = (scored.distance > 0).any()
+    return marked.plots() | ({"qq": partial(distances, scored)} if has_distances else {})
 
 
 def of_selection(selection: Selection) -> dict[str, Callable[..., Figure]]:

@@ -118,7 +118,8 @@ class Records:
             columns[f"reported_{name}"] = self.predictions.reported_column(j)
             columns[f"predicted_{name}"] = self.predictions.column(j)
         # An identifier that is called "rank" or "score" must not hide ours.
-        ids = {name + "_" * (name in columns): self.ids[name] for name in map(str, self.ids)}
+        taken = {*columns, "row", "reported", "predicted"}
+        ids = {name + "_" * (name in taken): self.ids[name] for name in map(str, self.ids)}
         return pd.DataFrame(ids | columns, self.index, copy=False)
 
     def _reasons(self, scores: Scores, selected: Bools) -> "pd.Categorical[Any]":

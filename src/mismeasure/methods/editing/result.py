@@ -29,6 +29,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHOWN_STRATA = 20
+_KINDS = {
+    "cov": "coefficient",
+    "var": "positive",
+    "inflation": "positive",
+    "rate": "share",
+    "unit": "share",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -167,16 +174,17 @@ class ContaminationFit(PresentedFit):
 
     def _kinds(self) -> list[str]:
         """What each named parameter is: coefficient, positive or share."""
-        is_share = [name == "rate" or name.startswith("unit(") for name in self.names]
-        is_positive = [name == "inflation" or name.startswith("var(") for name in self.names]
-        kinds = np.select([is_share, is_positive], ["share", "positive"], "coefficient")
-        if not self.model.stratified:
-            kinds[: self.model.pooled.coef.size] = "coefficient"
-        return list(kinds)
+        count = 0 if self.model.stratified else self.model.pooled.coef.size
+        others = (_KINDS[name.partition("(")[0]] for name in self.names[count:])
+        return [*["coefficient"] * count, *others]
 
     def _interval(self, level: float) -> tuple[Floats, Floats]:
         """Wald limits on the scale on which each parameter is unbounded."""
-        kinds, values, errors = np.array(self._kinds()), self.estimates, np.sqrt(self._variances())
+        kinds, values, errors = (
+            np.array(self._kinds(), str),
+            self.estimates,
+            np.sqrt(self._variances()),
+        )
         limits = np.array(wald_interval(values, errors, level))
         with np.errstate(all="ignore"):
             on_log = np.exp(wald_interval(np.log(values), errors / values, level))
@@ -202,6 +210,7 @@ class ContaminationFit(PresentedFit):
         at, strata = self.model.main, (len(self.model.recipe.strata),)
         return (
             super()._is_consistent()
+            and len(self._kinds()) == len(self.names)
             and self.block_errors.shape == (len(at.coef), at.pairs.shape[1])
             and self.trace.shape == (len(self.convergence.path), len(at.shared))
             and self.stratum_status.shape == self.stratum_counts.shape == strata

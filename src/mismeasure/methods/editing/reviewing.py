@@ -120,13 +120,14 @@ class Review(Presented):
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
     def _content(self) -> dict[str, Any]:
+        top = self.ranked(self.n_selected)
         content = {
             "n_selected": self.n_selected,
             "rule": self.rule,
-            "selected": self.selection.first(self.n_selected)
-            .rename_axis("row")
-            .reset_index(allow_duplicates=True)
-            .to_dict("records"),
+            "selected": [
+                {"row": row} | line
+                for row, line in zip(top.index, top.to_dict("records"), strict=True)
+            ],
             "remaining": self.remaining.reset_index().to_dict("records"),
         }
         return (self.fit._content() if self.fit else {}) | content
