@@ -294,7 +294,12 @@ EVERY = slice(None)
         (survey(), "y1 ~ (1 | stratum)", {}, "by="),
         (survey(), FORMULA, {"rate": 1.5}, "rate must lie between"),
         (survey(), FORMULA, {"rate": "0.1"}, "rate must lie between"),
-        (survey(), FORMULA, {"by": survey()["stratum"]}, "name of a column"),
+        (
+            survey(),
+            FORMULA,
+            {"by": survey()["stratum"]},
+            "by takes a name or a list of names, not Series",
+        ),
         (survey(), FORMULA, {"inflation": 0}, "inflation must be above 0"),
         (survey(), FORMULA, {"family": "log"}, "family cannot be"),
         (survey(), FORMULA, {"unit_errors": [[1000]]}, "each of the 2 responses"),

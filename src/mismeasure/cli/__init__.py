@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from mismeasure import __version__
-from mismeasure.data.errors import InputError
+from mismeasure.data.errors import InputError, printable
 
 COMMANDS = (
     "edit",
@@ -55,8 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except (InputError, CycloptsError) as error:
-        message = "".join(c if c.isprintable() else " " for c in str(error))
-        print(f"mismeasure: {message}", file=sys.stderr)
+        print(f"mismeasure: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT
     except MemoryError:
         print("mismeasure: This job needs more memory than is free.", file=sys.stderr)

@@ -1,6 +1,8 @@
-"""Checks on the single numbers that users pass as options."""
+"""Checks on the numbers and names that users pass as options."""
 
 from numbers import Integral, Real
+
+import pandas as pd
 
 from mismeasure.data.errors import InputError, quoted
 
@@ -18,6 +20,15 @@ def real_number(option: str, value: object) -> float:
     if not isinstance(value, Real):
         raise InputError(f"{option} must be a number, not {_shown(value)}.")
     return float(value)
+
+
+def as_names(option: str, given: object) -> list[str]:
+    """One name, several or none. A Series is refused: it holds a column's values."""
+    if given is None or isinstance(given, str):
+        return [] if given is None else [given]
+    if not isinstance(given, list | tuple | pd.Index):
+        raise InputError(f"{option} takes a name or a list of names, not {type(given).__name__}.")
+    return list(given)
 
 
 def _shown(value: object) -> str:

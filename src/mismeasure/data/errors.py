@@ -32,6 +32,17 @@ def quoted(text: object, most: int = 60) -> str:
     return repr(text if len(text) <= most else text[: most - 1] + "…")
 
 
+def printable(text: str) -> str:
+    """Escape sequences and line breaks in users' text would act on the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def named_rows(labels: Iterable[object], total: int) -> str:
+    """'rows 3 and 8', from the first few index labels of `total` rows."""
+    shown = (quoted(label) if isinstance(label, str) else label for label in labels)
+    return f"{'row' if total == 1 else 'rows'} {listing(shown, total)}"
+
+
 def suggestion(wanted: str, known: Collection[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or a list of them."""
     folded = {name.casefold(): name for name in known}

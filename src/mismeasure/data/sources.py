@@ -10,7 +10,7 @@ import pandas as pd
 
 from mismeasure.data import numerals
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.data.errors import InputError, listing, quoted
+from mismeasure.data.errors import InputError, listing, named_rows
 from mismeasure.data.findings import Finding
 from mismeasure.data.names import Header
 
@@ -45,9 +45,7 @@ class Source:
 
     def rows(self, positions: Ints) -> str:
         """'rows 3 and 8', by index label."""
-        labels = self.index[positions[:5]].tolist()
-        shown = (quoted(label) if isinstance(label, str) else label for label in labels)
-        return f"{'row' if len(positions) == 1 else 'rows'} {listing(shown, len(positions))}"
+        return named_rows(self.index[positions[:5]].tolist(), len(positions))
 
     def where(self, positions: Ints) -> str:
         """Like `rows`, but by line number if this is a file that the user can mend."""

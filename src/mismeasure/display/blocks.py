@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.errors import printable
+
 ABSENT = "–"
 
 
@@ -41,11 +43,6 @@ def cell(value: Any, show: Callable[[Any], str] | None = None) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     return number(float(value)) if isinstance(value, float | np.floating) else printable(str(value))
-
-
-def printable(text: str) -> str:
-    """Escape sequences and line breaks in users' text would act on the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from mismeasure.display.blocks import Block, Facts, Notes, Table, printable
+from mismeasure.data.errors import printable
+from mismeasure.display.blocks import Block, Facts, Notes, Table
 
 # pdfLaTeX knows accented letters, but stops at these.
 _GREEK = (

@@ -7,7 +7,8 @@ from textwrap import fill
 
 from rich.cells import cell_len
 
-from mismeasure.display.blocks import Block, Column, Facts, Notes, Table, printable
+from mismeasure.data.errors import printable
+from mismeasure.display.blocks import Block, Column, Facts, Notes, Table
 
 WIDEST = 100
 

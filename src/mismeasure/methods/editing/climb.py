@@ -20,7 +20,7 @@ from mismeasure.methods.editing.parameters import (
     LOGIT_RATE,
     MAX_LOG_ODDS,
     Parameters,
-    coordinates,
+    block_size,
 )
 
 MIN_INFLATION = 1e-8
@@ -116,7 +116,7 @@ class Problem:
 
     @cached_property
     def metric(self) -> Floats:
-        size = coordinates(self.q, len(self.spread)).shape[1]
+        size = block_size(self.q, len(self.spread))
         metric = self.counts[:, None, None] * np.eye(size)
         gram = self.normal_equations[0].mean(axis=1)
         for first in range(0, self.q * len(self.spread), self.q):

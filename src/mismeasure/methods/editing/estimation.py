@@ -7,7 +7,7 @@ import numpy as np
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_limit, counted, quoted
 from mismeasure.methods.editing.climb import MIN_INFLATION, Problem, Rows, Settings, Summit
-from mismeasure.methods.editing.parameters import coordinates
+from mismeasure.methods.editing.parameters import block_size
 from mismeasure.methods.editing.recipe import Recipe
 
 MAX_BLOCK_PARAMETERS = 2_000
@@ -49,7 +49,7 @@ def estimate(
 ) -> Estimation:
     """Fit the cells marked `used`."""
     q, strata = len(recipe.centre), len(recipe.strata)
-    k = coordinates(q, len(spread)).shape[1]
+    k = block_size(q, len(spread))
     everyone = Problem(rows, np.where(used, 0, -1), 1, q, spread)
     _refuse_unfit(everyone, recipe, k + settings.free_count)
     pooled = _fit_pair(everyone, _gaussian(everyone, recipe), settings)
@@ -60,7 +60,7 @@ def estimate(
         each = replace(everyone, block_of_cell=stratum, blocks=strata)
         stratified, status = _fit_strata(each, settings)
         counts = each.counts
-    parts = [pooled] if stratified is None else [stratified]
+    parts = [stratified or pooled]
     loglik, gaussian = parts[0].mixture.loglik, parts[0].gaussian.loglik
     if stratified and (rest := used & (stratified.problem.block_of_cell < 0)).any():
         parts.append(pooled)
@@ -74,7 +74,7 @@ def estimate(
 
 
 def check_size(q: int, p: int, strata: int, classes: int) -> None:
-    k = q * p + p * (p + 1) // 2
+    k = block_size(q, p)
     check_limit("coefficients and covariances", k, MAX_BLOCK_PARAMETERS)
     size = (k + classes + 1) ** 2
     check_limit("strata for a model of this size", strata, MAX_INFORMATION_ENTRIES // size)
@@ -82,7 +82,7 @@ def check_size(q: int, p: int, strata: int, classes: int) -> None:
 
 def smallest_stratum(q: int, p: int) -> int:
     """Fewer rows than this would fit their own errors too well to show them."""
-    return 2 * len(coordinates(q, p).T) + 4
+    return 2 * block_size(q, p) + 4
 
 
 def _fit_pair(problem: Problem, gaussian: Summit, settings: Settings) -> Pair:

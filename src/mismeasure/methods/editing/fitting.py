@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Bools
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, check_fraction
@@ -16,7 +17,7 @@ from mismeasure.methods.editing.estimates import Estimates, plausible_steps
 from mismeasure.methods.editing.estimation import OWN, check_size, estimate
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.opening import open_rows
-from mismeasure.methods.editing.recipe import FAMILIES, column_names
+from mismeasure.methods.editing.recipe import FAMILIES
 from mismeasure.methods.editing.result import ContaminationFit
 from mismeasure.methods.editing.units import UnitErrors, unit_shifts
 
@@ -41,8 +42,7 @@ def contamination(
     """Fit a model in which a share of the records carry an error, and find those records.
 
     Args:
-        formula: Error-prone columns ~ trusted ones, as in "turnover + costs ~ staff" or "turnover ~
-            1".
+        formula: Error-prone columns ~ trusted ones, as in "turnover + costs ~ staff".
         data: A pandas, polars or Dask frame, a file, or a folder of Parquet files.
         family: "lognormal" logs the responses and each plain numeric covariate; "normal" logs
             nothing.
@@ -63,7 +63,7 @@ def contamination(
     check_fraction("outlier_threshold", outlier_threshold)
     if unit_errors is not None and unit_errors is not False and family != "lognormal":
         raise InputError("unit_errors needs the lognormal family.")
-    rows = open_rows(formula, data, family, column_names("by", by))
+    rows = open_rows(formula, data, family, tuple(as_names("by", by)))
     recipe = rows.recipe
     settings = Settings(
         unit_shifts(unit_errors, len(recipe.responses)),

@@ -22,6 +22,11 @@ LOG_ALPHA, LOGIT_RATE, FIRST_UNIT = 0, 1, 2
 MAX_LOG_ODDS = 25.0
 
 
+def block_size(q: int, p: int) -> int:
+    """k: the number of a block's coefficients and covariances."""
+    return q * p + p * (p + 1) // 2
+
+
 @cache
 def coordinates(q: int, p: int) -> Ints:
     """(2, k): each coordinate's score is a product of two entries of v = (x, white residual)."""

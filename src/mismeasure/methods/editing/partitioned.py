@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError
@@ -21,7 +22,7 @@ from mismeasure.methods.editing.likelihood import Sums, likelihood_sums
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.parameters import Parameters
 from mismeasure.methods.editing.partitioned_review import Reviewer
-from mismeasure.methods.editing.recipe import Recipe, column_names, robust_spread
+from mismeasure.methods.editing.recipe import Recipe, robust_spread
 from mismeasure.methods.editing.sample import LocalSample
 from mismeasure.methods.editing.selection import Selection
 from mismeasure.methods.editing.tally import Tally
@@ -101,7 +102,7 @@ class PartitionedSample:
     def select(self, request: Request, weights: Any, by: Any, ids: Sequence[str]) -> Selection:
         if not isinstance(weights, str | None):
             raise InputError("With partitioned data, weights must name a column.")
-        reviewer = Reviewer(self.model, weights, column_names("by", by), ids)
+        reviewer = Reviewer(self.model, weights, as_names("by", by), ids)
         return reviewer.select(self.partitions, request)
 
 

@@ -11,14 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from scipy.special import chdtrc, expit
 
+from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Bools, Floats
-from mismeasure.data.errors import check_choice
-from mismeasure.display.blocks import printable
+from mismeasure.data.errors import check_choice, printable
 from mismeasure.display.figures import BLUE, GREY, INK, ORANGE, RED, new_figure, plain_ticks
 from mismeasure.inference.intervals import critical_value
 from mismeasure.methods.editing.model import Scored
 from mismeasure.methods.editing.parameters import LOG_ALPHA, LOGIT_RATE
-from mismeasure.methods.editing.recipe import column_names
 from mismeasure.methods.editing.sample import LocalSample
 from mismeasure.methods.editing.selection import Selection
 from mismeasure.methods.editing.targets import LEVEL
@@ -127,7 +126,7 @@ def flagged_records(marked: Marked, x: str | None = None, y: str | None = None) 
 
 def scatter_matrix(marked: Marked, columns: Sequence[str] = ()) -> Figure:
     """Every pair of columns, with a box plot of each on the diagonal."""
-    names = list(column_names("columns", columns)) or list(marked.columns)[:MOST_PANELS]
+    names = as_names("columns", columns) or list(marked.columns)[:MOST_PANELS]
     for name in names:
         check_choice("columns", name, marked.columns)
     side = max(1.9 * len(names), 6.5)

@@ -110,13 +110,6 @@ class Recipe:
         return self.family in FAMILIES and self.centre.shape == (len(self.design.names),)
 
 
-def column_names(option: str, names: object) -> tuple[str, ...]:
-    names = () if names is None else (names,) if isinstance(names, str) else names
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise InputError(f"{option} takes the name of a column, or a list of names.")
-    return tuple(names)
-
-
 def as_fitted(formula: Formula, family: str, dataset: Dataset | None) -> Formula:
     """Check the formula. Under lognormal, log each plain numeric covariate that is no dummy."""
     check_limit("responses", len(formula.responses), MAX_RESPONSES)

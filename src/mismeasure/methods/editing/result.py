@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import counted
@@ -21,7 +22,6 @@ from mismeasure.methods.editing import diagnosis
 from mismeasure.methods.editing.estimation import STATUSES
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.opening import Sample, open_sample
-from mismeasure.methods.editing.recipe import column_names
 from mismeasure.methods.editing.reviewing import Review
 from mismeasure.methods.editing.targets import Request
 
@@ -150,7 +150,7 @@ class ContaminationFit(PresentedFit):
             data: Other rows to review with this fit.
         """
         request, sample = Request(threshold, totals, rule, budget), self._sample(data)
-        selection = sample.select(request, weights, by, column_names("ids", ids))
+        selection = sample.select(request, weights, by, as_names("ids", ids))
         findings = list(self.findings)
         if data is not None:
             has_units = len(self.model.unit_labels) > 1

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from mismeasure.data.arrays import Ints
-from mismeasure.data.errors import listing, quoted
+from mismeasure.data.errors import named_rows
 from mismeasure.methods.editing.model import Scored
 from mismeasure.methods.editing.units import USUAL_FACTOR
 
@@ -30,8 +30,7 @@ class Some:
         return Some(self.count + other.count, (self.labels + other.labels)[:NAMED_ROWS])
 
     def __str__(self) -> str:
-        shown = (quoted(label) if isinstance(label, str) else label for label in self.labels)
-        return f"{'row' if self.count == 1 else 'rows'} {listing(shown, self.count)}"
+        return named_rows(self.labels, self.count)
 
 
 @dataclass(frozen=True)

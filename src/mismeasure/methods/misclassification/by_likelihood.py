@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_choice, check_fraction, quoted
 from mismeasure.data.formula import Formula
@@ -26,7 +27,6 @@ from mismeasure.methods.misclassification.diagnosis import (
     no_error_test,
 )
 from mismeasure.methods.misclassification.estimate import Estimate, Likelihood
-from mismeasure.methods.misclassification.labels import as_names
 from mismeasure.methods.misclassification.mixture import mixture_of
 from mismeasure.methods.misclassification.problem import Problem
 from mismeasure.methods.misclassification.result import Extras, Regression

@@ -1,7 +1,6 @@
 """Reading a two-valued label, and its true value where rows were checked."""
 
 import numpy as np
-import pandas as pd
 
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.columns import Binary
@@ -20,15 +19,6 @@ def check_binary(error: Misclassified) -> None:
         raise InputError('error names the fallible column, as in error=mm.Misclassified("label").')
     if error.is_about_grades:
         raise InputError("matrix, counts, adjacent, down and up are for grades; see mm.ordinal.")
-
-
-def as_names(option: str, given: object) -> list[str]:
-    """One name, several or none. A Series is refused: it holds a column's values."""
-    if given is None or isinstance(given, str):
-        return [] if given is None else [given]
-    if not isinstance(given, list | tuple | pd.Index):
-        raise InputError(f"{option} takes a name or a list of names, not {type(given).__name__}.")
-    return list(given)
 
 
 def usable_rows(

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from mismeasure.data.arguments import as_names
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_choice, quoted, suggestion
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.formula import Formula, formula_columns, read_formula
 from mismeasure.data.misclassified import Misclassified
 from mismeasure.methods.misclassification.labels import (
-    as_names,
     like_a_survey,
     read_weights,
     usable_rows,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, counted, listing
@@ -21,7 +22,7 @@ from mismeasure.inference.intervals import wilson_interval
 from mismeasure.inference.result import recorded
 from mismeasure.methods.misclassification.adjustment import FromChecks, FromRates, apparent
 from mismeasure.methods.misclassification.cells import Cells
-from mismeasure.methods.misclassification.labels import as_names, check_binary
+from mismeasure.methods.misclassification.labels import check_binary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
