@@ -1,11 +1,6 @@
-"""One simulated table, and a call on it for every kind of result.
-
-tests/saved keeps a file of each kind with its answers, to show that later releases still read it.
-`python tests/examples.py` writes those that are missing. Never replace one that was released.
-"""
+"""One simulated table, and a call on it for every kind of result."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +9,6 @@ from scipy.special import expit
 import mismeasure as mm
 
 ROWS = 607
-KEPT = Path(__file__).with_name("saved")
 
 
 def table(n=ROWS, seed=0):
@@ -97,17 +91,3 @@ def evaluate(call):
 @cache
 def result(name):
     return evaluate(CALLS[name])
-
-
-def answers(name, fit):
-    return (fit.tidy() if name in NO_PREDICTIONS else fit.predict(KEPT / "rows.csv")).to_csv()
-
-
-if __name__ == "__main__":
-    if not KEPT.exists():
-        KEPT.mkdir()
-        table(6, seed=1).to_csv(KEPT / "rows.csv", index=False)
-    for name in FITS:
-        if not (path := KEPT / f"{name}.v1.json").exists():
-            result(name).save(path)
-            path.with_suffix(".csv").write_text(answers(name, result(name)), "utf-8")

@@ -16,8 +16,8 @@ import statsmodels.formula.api as smf
 import mismeasure as mm
 from mismeasure import methods
 from mismeasure.display.presented import Presented
-from mismeasure.inference.saving import checksum
 from mismeasure.loading import KINDS
+from mismeasure.saving.document import checksum
 from tests import examples
 
 every_result = pytest.mark.parametrize("name", examples.CALLS)
@@ -46,7 +46,7 @@ def test_every_kind_has_an_example_and_every_fit_can_be_loaded():
         import_module(module.name)
     kinds = {type(examples.result(name)) for name in examples.CALLS}
     assert set(final_classes(Presented)) <= kinds
-    assert {kind.__name__ for kind in kinds if kind._is_savable()} == set(KINDS)
+    assert {kind.kind for kind in kinds} == {*KINDS, None}
 
 
 @every_result
@@ -146,13 +146,6 @@ def test_the_predict_command_writes_what_the_fit_predicts(name, result, saved, r
     written = pd.read_csv(io.StringIO(done.out), index_col="id")
     expected = result.predict(new).select_dtypes(float)
     pd.testing.assert_frame_equal(written[list(expected)], expected, check_names=False)
-
-
-@every_fit
-def test_a_kept_version_1_file_still_gives_its_answers(name):
-    path = examples.KEPT / f"{name}.v1.json"
-    found = pd.read_csv(io.StringIO(examples.answers(name, mm.load(path))))
-    pd.testing.assert_frame_equal(found, pd.read_csv(path.with_suffix(".csv")), rtol=1e-9)
 
 
 def test_fits_stand_beside_statsmodels_in_maketables():

@@ -5,27 +5,27 @@ from typing import Any
 
 from mismeasure.data.errors import InputError, quoted
 from mismeasure.data.output import AnyPath
-from mismeasure.inference.saving import read_fit
+from mismeasure.saving.document import read_fit
 
-# Every class that a file may ask for, with its module under `methods`.
+# Every kind that a file may ask for, with its class under `methods`.
 KINDS = {
-    "OrdinalFit": "ordinal.result",
-    "StereotypeFit": "ordinal.stereotypes",
-    "Accuracy": "misclassification.indices",
-    "BoundsFit": "misclassification.instrument.bounded",
-    "ChoiceFit": "misclassification.instrument.choice",
-    "Comparisons": "comparisons.result",
-    "ConstantFit": "misclassification.instrument.constant",
-    "ContaminationFit": "editing.result",
-    "CountRates": "misclassification.counts",
-    "DesignRegression": "misclassification.by_design",
-    "Discriminant": "discriminant.result",
-    "KernelFit": "misclassification.instrument.kernel",
-    "LikelihoodRegression": "misclassification.by_likelihood",
-    "Prevalence": "misclassification.shares",
-    "ScoreRegression": "misclassification.by_equation",
-    "SecondReportFit": "misclassification.instrument.bounded",
-    "StrataFit": "misclassification.instrument.strata",
+    "contamination": "editing.result.ContaminationFit",
+    "accuracy": "misclassification.indices.Accuracy",
+    "counts": "misclassification.counts.CountRates",
+    "instrument.bounds": "misclassification.instrument.bounded.BoundsFit",
+    "instrument.choice": "misclassification.instrument.choice.ChoiceFit",
+    "instrument.constant": "misclassification.instrument.constant.ConstantFit",
+    "instrument.kernel": "misclassification.instrument.kernel.KernelFit",
+    "instrument.second_report": "misclassification.instrument.bounded.SecondReportFit",
+    "instrument.strata": "misclassification.instrument.strata.StrataFit",
+    "ordinal": "ordinal.result.OrdinalFit",
+    "prevalence": "misclassification.shares.Prevalence",
+    "regression.design": "misclassification.by_design.DesignRegression",
+    "regression.likelihood": "misclassification.by_likelihood.LikelihoodRegression",
+    "regression.score": "misclassification.by_equation.ScoreRegression",
+    "stereotype": "ordinal.stereotypes.StereotypeFit",
+    "discriminant": "discriminant.result.Discriminant",
+    "comparisons": "comparisons.result.Comparisons",
 }
 
 
@@ -44,4 +44,5 @@ def load(path: AnyPath) -> Any:
 def _class_of(kind: str) -> Any:
     if kind not in KINDS:
         return None
-    return getattr(import_module(f"mismeasure.methods.{KINDS[kind]}"), kind)
+    module, _, name = KINDS[kind].rpartition(".")
+    return getattr(import_module(f"mismeasure.methods.{module}"), name)

@@ -1,6 +1,6 @@
 import json
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pytest
@@ -11,18 +11,25 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from mismeasure import InputError
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.findings import Finding, RowCount
-from mismeasure.inference.result import NOT_SAVED, Fit, Result
-from mismeasure.inference.saving import checksum, read_fit
+from mismeasure.data.records import NOT_SAVED, Among, Axes
+from mismeasure.inference.result import Fit, Result
+from mismeasure.saving.document import checksum, read_fit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Toy(Fit):
+    kind = "toy"
+
     link: Literal["logit", "probit"] = "logit"
     table: Floats | None = None
+    labels: Annotated[tuple[str, ...], Axes("groups")] = ("a", "b")
+    codes: Annotated[Ints, Axes("groups"), Among("groups")] = field(
+        default_factory=lambda: np.array([1, 0])
+    )
     places: tuple[Ints, Bools] = (np.array([2, 0]), np.array([True]))
     either: Finding | RowCount | float | str = "nan"
     state: dict[str, Any] = field(default_factory=lambda: {"knots": [1.5, -np.inf]})
-    rows: object = field(default=None, metadata=NOT_SAVED)
+    records: object = field(default=None, metadata=NOT_SAVED)
 
 
 TOY = Toy(
@@ -32,7 +39,7 @@ TOY = Toy(
     nobs=3,
     row_count=RowCount(4, {"missing x": 1}),
     findings=(Finding("odd", "Look.", where="row 'secret'"),),
-    rows=["secret"],
+    records=["secret"],
 )
 
 
@@ -42,7 +49,7 @@ def path(tmp_path_factory):
 
 
 def load(path):
-    return read_fit(path, {"Toy": Toy}.get)
+    return read_fit(path, {"toy": Toy}.get)
 
 
 def rewritten(path, change):
@@ -57,9 +64,9 @@ def rewritten(path, change):
 def test_everything_but_the_rows_comes_back(path):
     TOY.save(path)
     assert "secret" not in path.read_text()
-    assert json.loads(path.read_text(), parse_constant=pytest.fail)["version"] == 1
+    assert json.loads(path.read_text(), parse_constant=pytest.fail)["version"] == 2
     loaded = load(path)
-    kept = replace(TOY, rows=None, findings=(Finding("odd", "Look."),))
+    kept = replace(TOY, records=None, findings=(Finding("odd", "Look."),))
     assert repr(vars(loaded)) == repr(vars(kept))
 
 
@@ -90,7 +97,7 @@ def test_a_file_cut_short_anywhere_is_refused(path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version": 1', '"version": 2', "newer than this mismeasure"),
+        ('"version": 2', '"version": 3', "newer than this mismeasure"),
         ("[0.1, ", "[0.2, ", "checksum"),
         ('"format"', '"other"', "not a saved fit"),
         ('"fit": ', '"fit": ' + "[" * 100_000, "not valid JSON"),
@@ -107,9 +114,11 @@ def test_a_wrong_file_names_the_cause(path, old, new, cause):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"$type": "os.system"}, "no kind of fit"),
-        ({"row_count": {"$type": "Popen", "args": "ls"}}, "in the place of RowCount"),
-        ({"rows": 1}, "no field 'rows'"),
+        ({"kind": "os.system"}, "no kind of fit"),
+        ({"rows": {"$type": "Popen", "args": "ls"}}, "in rows, the key '.type' is unknown"),
+        ({"records": 1}, "the key 'records' is unknown"),
+        ({"labels": ["a"]}, "the shape of codes"),
+        ({"codes": {"shape": [2], "order": "C", "values": [0, 2]}}, "codes holds a value"),
         ({"link": "other"}, "in link"),
         ({"nobs": "3"}, "in nobs"),
         ({"names": ["a"]}, "do not agree"),
@@ -118,10 +127,15 @@ def test_a_wrong_file_names_the_cause(path, old, new, cause):
 )
 def test_content_that_does_not_suit_its_place_is_refused(path, change, cause):
     with pytest.raises(InputError, match=cause):
-        load(rewritten(path, lambda fit: fit.update(change)))
+        load(
+            rewritten(
+                path,
+                lambda fit: (fit if change.keys() <= fit.keys() else fit["state"]).update(change),
+            )
+        )
 
 
-KEYS = st.sampled_from(["$type", "$float", "shape", "order", "values", "total", "code", "status"])
+KEYS = st.sampled_from(["kind", "$float", "shape", "order", "values", "total", "code", "status"])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.sampled_from([0.5, "", "C", "nan", "Finding"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from mismeasure.data.records import NOT_SAVED
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -12,7 +14,7 @@ class Finding:
 
     code: str
     message: str
-    where: str = field(default="", metadata={"saved": False})
+    where: str = field(default="", metadata=NOT_SAVED)
 
     def __str__(self) -> str:
         return f"{self.message} See {self.where}." if self.where else self.message

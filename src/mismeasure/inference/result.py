@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Annotated, Any, ClassVar, ParamSpec, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,12 @@ from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.output import AnyPath
+from mismeasure.data.records import NOT_SAVED, Key
 from mismeasure.inference.calls import input_path, written_call
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.inference.optimise import Convergence
-from mismeasure.inference.saving import write_fit
+from mismeasure.saving.document import write_fit
 
-# Marks a field that holds or names rows of the user's data. Its default stands in when saved.
-NOT_SAVED = {"saved": False}
 _MAKETABLES_COLUMNS = {
     "estimate": "b",
     "std_error": "se",
@@ -35,6 +34,8 @@ _MAKETABLES_COLUMNS = {
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result:
+    kind: ClassVar[str | None] = None  # the word by which a saved fit names it
+
     findings: tuple[Finding, ...] = ()
     call: str = ""  # the library call that reproduces it
     source: Path | None = field(default=None, metadata=NOT_SAVED)  # never to be written over
@@ -46,17 +47,13 @@ class Result:
 
     def save(self, path: AnyPath) -> None:
         """Write the fit as JSON for `mm.load`, without any rows of its data."""
-        if not self._is_savable():
+        if self.kind is None:
             raise InputError("Only a fitted model can be saved; use report or to_dict for this.")
         write_fit(self._for_saving(), path, self.source)
 
     def _for_saving(self) -> Self:
         """The result with whatever its summary would compute from the rows put into fields."""
         return self
-
-    @classmethod
-    def _is_savable(cls) -> bool:
-        return issubclass(cls, Fit) or hasattr(cls, "predict")
 
     def _content(self) -> dict[str, Any]:
         """What `to_dict` holds besides the findings; frames, arrays and dataclasses are fine."""
@@ -81,7 +78,7 @@ class Fit(Result):
     estimates: Floats
     covariance: Floats
     nobs: float
-    row_count: RowCount
+    row_count: Annotated[RowCount, Key("rows")]
     loglik: float = np.nan
     n_parameters: int = 0
     convergence: Convergence = field(default_factory=lambda: Convergence("converged"))

@@ -12,10 +12,11 @@ from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import check_choice, check_limit
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Table
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
-from mismeasure.inference.result import NOT_SAVED, require_rows
+from mismeasure.inference.result import require_rows
 from mismeasure.methods.comparisons import graph
 from mismeasure.methods.comparisons.classes import BASES, Ballot, vote_on_depths, vote_on_graph
 from mismeasure.methods.comparisons.clusters import find_clusters
@@ -45,6 +46,8 @@ class Sample:
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Comparisons(PresentedFit):
     """The depth of each object, and through the graph its cluster and its class."""
+
+    kind = "comparisons"
 
     object_labels: tuple[str, ...]
     is_numbered: bool

@@ -13,10 +13,11 @@ from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_fraction, counted
 from mismeasure.data.findings import Finding
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Facts, Table, percent
 from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
-from mismeasure.inference.result import NOT_SAVED, require_rows
+from mismeasure.inference.result import require_rows
 from mismeasure.methods.discriminant import validation
 from mismeasure.methods.discriminant.arguments import generator
 from mismeasure.methods.discriminant.predictors import Prepared

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,15 @@ from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_choice, listing, quoted
 from mismeasure.data.findings import RowCount
+from mismeasure.data.records import NOT_SAVED, Key
 from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
+from mismeasure.inference.result import recorded, require_rows
 from mismeasure.inference.search import Step
 from mismeasure.methods.discriminant import summary
 from mismeasure.methods.discriminant.analysis import Analysis, BoxTest, box_test
-from mismeasure.methods.discriminant.bayes import bayes_of_training
+from mismeasure.methods.discriminant.bayes import BayesError, bayes_of_training
 from mismeasure.methods.discriminant.estimates import ErrorEstimate, Estimator, Tabulate, Training
 from mismeasure.methods.discriminant.predictors import Predictors
 from mismeasure.methods.discriminant.rule import Rule
@@ -38,17 +39,19 @@ IMPLIED_METHODS = {"reselect": "loo", "folds": "kfold", "test": "holdout", "resa
 class Assessment:
     """What a summary needs from the rows. It is computed when first wanted, or before saving."""
 
-    error: ErrorEstimate
+    error: BayesError | ErrorEstimate
     optimistic: tuple[ErrorEstimate, ...]
     box: BoxTest
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Discriminant(Presented):
+    kind = "discriminant"
+
     group: str
     levels: tuple[str, ...]
     level_values: tuple[Any, ...]  # the levels in the data's own type
-    row_count: RowCount
+    row_count: Annotated[RowCount, Key("rows")]
     candidates: tuple[str, ...]
     univariate_ratios: Floats  # between-group over within-group sum of squares
     predictors: Predictors

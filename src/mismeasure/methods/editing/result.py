@@ -13,11 +13,12 @@ from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import counted
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Block, Table, number, percent
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
 from mismeasure.inference.intervals import wald_interval
-from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
+from mismeasure.inference.result import recorded, require_rows
 from mismeasure.methods.editing import diagnosis
 from mismeasure.methods.editing.estimation import STATUSES
 from mismeasure.methods.editing.model import ContaminationModel
@@ -40,6 +41,8 @@ _KINDS = {
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ContaminationFit(PresentedFit):
+    kind = "contamination"
+
     model: ContaminationModel
     block_errors: Floats
     loglik_gaussian: float

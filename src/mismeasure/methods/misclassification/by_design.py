@@ -21,6 +21,8 @@ from mismeasure.methods.misclassification.strata import Strata, find_strata
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DesignRegression(EquationRegression):
+    kind = "regression.design"
+
     tuning: float  # λ: 0 uses the checked rows alone
     n_checked: int
     checking: str  # how rows are taken to have been chosen, in words

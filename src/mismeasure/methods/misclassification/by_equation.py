@@ -55,6 +55,8 @@ class EquationRegression(Regression):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ScoreRegression(EquationRegression):
+    kind = "regression.score"
+
     @classmethod
     def of(cls, problem: Problem) -> Self:
         sample, findings = problem.sample, []

@@ -14,12 +14,13 @@ from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_choice, check_fraction, quoted
 from mismeasure.data.formula import Formula
 from mismeasure.data.misclassified import RATE_NAMES, Rate
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Block, Table
 from mismeasure.inference.covariance import invert_information, transformed
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.identifiability import NO_FINITE_MAXIMUM
 from mismeasure.inference.progress import with_progress
-from mismeasure.inference.result import NOT_SAVED, require_rows
+from mismeasure.inference.result import require_rows
 from mismeasure.methods.misclassification.diagnosis import (
     Identification,
     diagnose,
@@ -39,6 +40,8 @@ OTHER_LINK = {"logit": "probit", "probit": "logit"}
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class LikelihoodRegression(Regression):
+    kind = "regression.likelihood"
+
     identification: Identification
     at_boundary: tuple[str, ...]
     profiled: tuple[str, ...]  # the parameters whose default limits are profile limits

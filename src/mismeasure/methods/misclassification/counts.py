@@ -33,6 +33,8 @@ LARGEST = 1e12
 class CountRates(PresentedFit):
     """`rate_i` is per unit of exposure; `error_i` is the chance that class i is mislabelled."""
 
+    kind = "counts"
+
     sample: DoubleSample
 
     @property

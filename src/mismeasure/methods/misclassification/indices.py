@@ -34,6 +34,8 @@ _IS_RATIO = np.isin(NAMES, RATIOS)
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Accuracy(PresentedFit):
+    kind = "accuracy"
+
     label: str
     truth: str
     cells: Cells

@@ -19,12 +19,13 @@ from mismeasure.data.findings import Finding
 from mismeasure.data.formula import Formula, Term
 from mismeasure.data.misclassified import RATE_NAMES, Misclassified
 from mismeasure.data.output import AnyPath
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Block, Table, number, percent
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.sensitivity import NO_ANSWER, Sensitivity, sensitivity_analysis
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
+from mismeasure.inference.result import recorded, require_rows
 from mismeasure.methods.misclassification.corrected_score import corrected_score
 from mismeasure.methods.misclassification.estimate import Estimate, Likelihood, naive_estimate
 from mismeasure.methods.misclassification.glm import mean_at

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 class Prevalence(PresentedFit):
     """`params` holds `prevalence`, then `prevalence[group]` for each group."""
 
+    kind = "prevalence"
+
     error: Misclassified
     cells: Cells
     by: str

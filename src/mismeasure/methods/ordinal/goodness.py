@@ -12,10 +12,11 @@ from scipy.special import xlogy
 from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.errors import InputError, check_choice, check_limit
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Table
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.inference.result import NOT_SAVED, require_rows
+from mismeasure.inference.result import require_rows
 from mismeasure.methods.ordinal import plots
 from mismeasure.methods.ordinal.checks import (
     Check,

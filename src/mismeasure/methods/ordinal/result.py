@@ -14,11 +14,12 @@ from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, check_fraction
 from mismeasure.data.formula import Formula, Term
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.sensitivity import Sensitivity
 from mismeasure.display.summary import Summary
 from mismeasure.inference.identifiability import without
-from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
+from mismeasure.inference.result import recorded, require_rows
 from mismeasure.methods.ordinal import checks, comparison, components, goodness, plots, summary
 from mismeasure.methods.ordinal.covariates import Covariates
 from mismeasure.methods.ordinal.diagnosis import aliased, diagnose, refuse_outliers
@@ -49,6 +50,8 @@ class OrdinalFit(PresentedFit):
     `values` and the arrays beside it follow `model.names`. They lack aliased columns, and hold
     where the search stopped for a parameter that is undetermined, which is enough to predict from.
     """
+
+    kind = "ordinal"
 
     model: Model
     values: Floats

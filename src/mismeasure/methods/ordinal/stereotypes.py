@@ -14,11 +14,12 @@ from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_limit, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.data.formula import Formula, Term
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Table
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
 from mismeasure.inference.identifiability import without
-from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
+from mismeasure.inference.result import recorded, require_rows
 from mismeasure.methods.ordinal import comparison, plots
 from mismeasure.methods.ordinal.covariates import Covariates
 from mismeasure.methods.ordinal.diagnosis import aliasing, separation
@@ -39,6 +40,8 @@ WEAK_EVIDENCE = 20.0  # of twice the log-likelihood that covariates gain, beyond
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class StereotypeFit(PresentedFit):
     """The result of `mm.stereotype`. `values` is where the search stopped, undetermined or not."""
+
+    kind = "stereotype"
 
     response: str
     levels: tuple[str, ...]

@@ -33,6 +33,8 @@ from mismeasure.methods.misclassification.instrument.sample import Sample
 class BoundsFit(InstrumentFit):
     """The effect is undetermined. Its interval holds the whole of its bounds."""
 
+    kind = "instrument.bounds"
+
     region: ReportBounds | InstrumentBounds
     moment_covariance: Floats
     caps: tuple[float, float]
@@ -88,6 +90,8 @@ class BoundsFit(InstrumentFit):
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class SecondReportFit(BoundsFit):
     """The instrument's Wald ratio, times the 1 − η₀ − η₁ that a second report shows."""
+
+    kind = "instrument.second_report"
 
     correction: Correction  # with the second report as the instrument
     second_report: str

@@ -80,6 +80,8 @@ class RateSeries:
 class ChoiceFit(InstrumentFit):
     """Its parameters are the coefficients and, from the sieve, the rates averaged over rows."""
 
+    kind = "instrument.choice"
+
     index: Index
     rate_series: RateSeries | None = None
     setting: str  # the degrees, or the trimmed range, in words

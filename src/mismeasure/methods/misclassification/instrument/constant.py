@@ -38,6 +38,8 @@ from mismeasure.methods.misclassification.instrument.sample import Sample
 class ConstantFit(InstrumentFit):
     """Its parameters are the intercept, the effect, the covariates' slopes and the two rates."""
 
+    kind = "instrument.constant"
+
     correction: Correction
     design: Design
     instrument_values: tuple[str, ...]

@@ -16,13 +16,14 @@ from mismeasure.data.errors import InputError, check_choice, check_fraction, quo
 from mismeasure.data.findings import Finding
 from mismeasure.data.formula import Formula, Term
 from mismeasure.data.misclassified import RATE_NAMES
+from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Block, Table, number, percent
 from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.inference.resampling import bootstrap_counts, replicate
-from mismeasure.inference.result import NOT_SAVED, recorded, require_rows
+from mismeasure.inference.result import recorded, require_rows
 from mismeasure.methods.misclassification.instrument import advice
 from mismeasure.methods.misclassification.instrument.cells import QUANTITIES
 from mismeasure.methods.misclassification.instrument.comparison import (

@@ -75,6 +75,8 @@ class Surface:
 class KernelFit(InstrumentFit):
     """Its one parameter is the effect averaged over the rows inside `trim`."""
 
+    kind = "instrument.kernel"
+
     surface: Surface
     bandwidths: Floats
     ranges: Floats  # (continuous covariates, 2)

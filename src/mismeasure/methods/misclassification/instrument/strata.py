@@ -38,6 +38,8 @@ SHOWN_STRATA = 30
 class StrataFit(InstrumentFit):
     """Its one parameter is the effect averaged over rows."""
 
+    kind = "instrument.strata"
+
     layout: Layout
     corrections: tuple[Correction, ...]
 
