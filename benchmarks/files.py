@@ -12,7 +12,7 @@ import pyreadstat
 import mismeasure as mm
 from benchmarks.harness import isolated, seconds
 from mismeasure.data.dataset import Dataset
-from mismeasure.data.tables import write_table
+from mismeasure.data.io.writing import write_table
 
 TITLE = "Files, reports and saved fits"
 FORMULA = "turnover + costs ~ staff"

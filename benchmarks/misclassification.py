@@ -83,7 +83,7 @@ def first_design_fit(n):
     """The first call in a new process, after the imports."""
     code = (
         "from benchmarks.misclassification import *\n"
-        "import mismeasure.methods.misclassification.choice\n"
+        "import mismeasure.methods.regression.choice\n"
         f"print(once(fitting(simulate, {n}, OUTCOME, CHECKED)))"
     )
     return float(subprocess.run([sys.executable, "-c", code], capture_output=True).stdout)

@@ -15,8 +15,8 @@ import statsmodels.formula.api as smf
 
 import mismeasure as mm
 from mismeasure import methods
-from mismeasure.display.presented import Presented
 from mismeasure.loading import KINDS
+from mismeasure.results.legacy_presented import Presented
 from mismeasure.saving.document import checksum
 from tests import examples
 

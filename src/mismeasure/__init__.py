@@ -5,10 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mismeasure.data.errors import InputError as InputError
-    from mismeasure.data.files import File as File
-    from mismeasure.data.misclassified import Misclassified as Misclassified
+    from mismeasure.data.io.file import File as File
+    from mismeasure.data.knowledge import Misclassified as Misclassified
     from mismeasure.loading import load as load
     from mismeasure.methods.comparisons import comparisons as comparisons
+    from mismeasure.methods.descriptive.accuracy import accuracy as accuracy
+    from mismeasure.methods.descriptive.counts import count_rates as count_rates
+    from mismeasure.methods.descriptive.prevalence import prevalence as prevalence
     from mismeasure.methods.discriminant import Stepwise as Stepwise
     from mismeasure.methods.discriminant import bayes_error as bayes_error
     from mismeasure.methods.discriminant import discriminant as discriminant
@@ -22,22 +25,19 @@ if TYPE_CHECKING:
     from mismeasure.methods.editing import contamination as contamination
     from mismeasure.methods.editing import example_survey as example_survey
     from mismeasure.methods.editing import review as review
-    from mismeasure.methods.misclassification import accuracy as accuracy
-    from mismeasure.methods.misclassification import count_rates as count_rates
-    from mismeasure.methods.misclassification import prevalence as prevalence
-    from mismeasure.methods.misclassification import regress as regress
-    from mismeasure.methods.ordinal import ordinal as ordinal
-    from mismeasure.methods.ordinal import percentile_classes as percentile_classes
-    from mismeasure.methods.ordinal import stereotype as stereotype
-    from mismeasure.methods.selection import stepwise as stepwise
+    from mismeasure.methods.ordinal.api import ordinal as ordinal
+    from mismeasure.methods.ordinal.api import stereotype as stereotype
+    from mismeasure.methods.ordinal.classes import percentile_classes as percentile_classes
+    from mismeasure.methods.regression.api import regress as regress
+    from mismeasure.methods.stepwise import stepwise as stepwise
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that help text and one method do not pay for the others.
 _HOMES = {
     "InputError": "data.errors",
-    "File": "data.files",
-    "Misclassified": "data.misclassified",
+    "File": "data.io.file",
+    "Misclassified": "data.knowledge",
     "load": "loading",
     "comparisons": "methods.comparisons",
     "Stepwise": "methods.discriminant",
@@ -51,14 +51,14 @@ _HOMES = {
     "example_survey": "methods.editing",
     "contamination": "methods.editing",
     "review": "methods.editing",
-    "accuracy": "methods.misclassification",
-    "count_rates": "methods.misclassification",
-    "prevalence": "methods.misclassification",
-    "regress": "methods.misclassification",
-    "ordinal": "methods.ordinal",
-    "percentile_classes": "methods.ordinal",
-    "stereotype": "methods.ordinal",
-    "stepwise": "methods.selection",
+    "accuracy": "methods.descriptive.accuracy",
+    "count_rates": "methods.descriptive.counts",
+    "prevalence": "methods.descriptive.prevalence",
+    "regress": "methods.regression.api",
+    "ordinal": "methods.ordinal.api",
+    "percentile_classes": "methods.ordinal.classes",
+    "stereotype": "methods.ordinal.api",
+    "stepwise": "methods.stepwise",
 }
 
 

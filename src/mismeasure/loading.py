@@ -4,26 +4,26 @@ from importlib import import_module
 from typing import Any
 
 from mismeasure.data.errors import InputError, quoted
-from mismeasure.data.output import AnyPath
+from mismeasure.data.io.output import AnyPath
 from mismeasure.saving.document import read_fit
 
 # Every kind that a file may ask for, with its class under `methods`.
 KINDS = {
     "contamination": "editing.result.ContaminationFit",
-    "accuracy": "misclassification.indices.Accuracy",
-    "counts": "misclassification.counts.CountRates",
-    "instrument.bounds": "misclassification.instrument.bounded.BoundsFit",
-    "instrument.choice": "misclassification.instrument.choice.ChoiceFit",
-    "instrument.constant": "misclassification.instrument.constant.ConstantFit",
-    "instrument.kernel": "misclassification.instrument.kernel.KernelFit",
-    "instrument.second_report": "misclassification.instrument.bounded.SecondReportFit",
-    "instrument.strata": "misclassification.instrument.strata.StrataFit",
+    "accuracy": "descriptive.accuracy.Accuracy",
+    "counts": "descriptive.counts.CountRates",
+    "instrument.bounds": "regression.instrument.fits.bounded.BoundsFit",
+    "instrument.choice": "regression.instrument.fits.choice.ChoiceFit",
+    "instrument.constant": "regression.instrument.fits.constant.ConstantFit",
+    "instrument.kernel": "regression.instrument.fits.kernel.KernelFit",
+    "instrument.second_report": "regression.instrument.fits.bounded.SecondReportFit",
+    "instrument.strata": "regression.instrument.fits.strata.StrataFit",
     "ordinal": "ordinal.result.OrdinalFit",
-    "prevalence": "misclassification.shares.Prevalence",
-    "regression.design": "misclassification.by_design.DesignRegression",
-    "regression.likelihood": "misclassification.by_likelihood.LikelihoodRegression",
-    "regression.score": "misclassification.by_equation.ScoreRegression",
-    "stereotype": "ordinal.stereotypes.StereotypeFit",
+    "prevalence": "descriptive.prevalence.Prevalence",
+    "regression.design": "regression.by_design.DesignRegression",
+    "regression.likelihood": "regression.by_likelihood.LikelihoodRegression",
+    "regression.score": "regression.by_equation.ScoreRegression",
+    "stereotype": "ordinal.stereotype.StereotypeFit",
     "discriminant": "discriminant.result.Discriminant",
     "comparisons": "comparisons.result.Comparisons",
 }

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from mismeasure import InputError
 from mismeasure.data.dataset import Dataset
-from mismeasure.data.design import Design, aliased_columns
-from mismeasure.data.formula import Formula, read_formula
+from mismeasure.data.formula.design import Design, aliased_columns
+from mismeasure.data.formula.parse import Formula, read_formula
 
 
 @pytest.fixture(scope="module")

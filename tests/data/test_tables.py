@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mismeasure import InputError
-from mismeasure.data.output import whole_file
-from mismeasure.data.tables import MAX_EXCEL_ROWS, as_csv, write_table
+from mismeasure.data.io.output import whole_file
+from mismeasure.data.io.writing import MAX_EXCEL_ROWS, as_csv, write_table
 
 READERS = {
     "csv": pd.read_csv,

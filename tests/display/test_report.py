@@ -11,9 +11,9 @@ from playwright.sync_api import sync_playwright
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Facts, Table
 from mismeasure.display.figures import new_figure
-from mismeasure.display.presented import Presented
 from mismeasure.display.report import MAX_LISTED_ROWS
 from mismeasure.display.summary import Summary
+from mismeasure.results.legacy_presented import Presented
 
 MARKUP = "</td></script><img src=x onerror=\"document.title='ran'\"> $\\frac$"
 ROWS = pd.DataFrame(

@@ -7,7 +7,7 @@ from scipy import stats
 
 import mismeasure as mm
 from calibration.editing import simulate
-from mismeasure.inference.covariance import central_differences
+from mismeasure.inference.algebra import central_differences
 
 FORMULA = "y1 + y2 ~ x"
 

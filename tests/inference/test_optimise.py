@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from mismeasure.inference.covariance import central_differences, invert_information
+from mismeasure.inference.algebra import central_differences, invert_information
 from mismeasure.inference.intervals import profile_interval, wilson_interval
 from mismeasure.inference.links import LINKS, link_code, link_quantile, link_values
 from mismeasure.inference.optimise import Point, maximise

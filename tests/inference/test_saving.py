@@ -12,7 +12,7 @@ from mismeasure import InputError
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.records import NOT_SAVED, Among, Axes
-from mismeasure.inference.result import Fit, Result
+from mismeasure.results.legacy import Fit, Result
 from mismeasure.saving.document import checksum, read_fit
 
 

@@ -7,16 +7,16 @@ import pytest
 
 import mismeasure as mm
 from calibration import instrument as designs
-from mismeasure.inference.covariance import central_differences
+from mismeasure.inference.algebra import central_differences
 from mismeasure.inference.links import link_code
-from mismeasure.methods.misclassification.instrument.cells import Cells, solve
-from mismeasure.methods.misclassification.instrument.constrained import (
+from mismeasure.methods.regression.instrument.cells import Cells, solve
+from mismeasure.methods.regression.instrument.constrained import (
     Correction,
     Distance,
     nonnegative_rates,
 )
-from mismeasure.methods.misclassification.instrument.sample import Sample
-from mismeasure.methods.misclassification.instrument.sieve import Sieve
+from mismeasure.methods.regression.instrument.fits.sieve import Sieve
+from mismeasure.methods.regression.instrument.rows import Sample
 
 
 def sample_of(data):

@@ -7,8 +7,8 @@ import statsmodels.formula.api as smf
 from scipy.special import expit
 
 import mismeasure as mm
-from mismeasure.inference.covariance import central_differences
-from mismeasure.methods.misclassification import maximum
+from mismeasure.inference.algebra import central_differences
+from mismeasure.models.latent import starts as maximum
 from tests.misclassification.simulated import codes, simulate
 
 DATA = simulate()

@@ -9,8 +9,8 @@ from scipy import stats
 
 import mismeasure as mm
 from calibration import _grades as simulated
-from mismeasure.inference.covariance import central_differences
-from mismeasure.methods.ordinal.likelihood import Likelihood
+from mismeasure.inference.algebra import central_differences
+from mismeasure.models.mixed.likelihood import Likelihood
 
 DATA = simulated.grades(0, 12, (5, 25))
 ERROR = mm.Misclassified("y", down=0.1, up=0.1)

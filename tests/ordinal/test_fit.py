@@ -10,7 +10,7 @@ from scipy.special import expit
 
 import mismeasure as mm
 from calibration import _grades as simulated
-from mismeasure.inference.covariance import central_differences
+from mismeasure.inference.algebra import central_differences
 
 DATA = simulated.grades(0, 30, (5, 25), slope_sd=0.7)
 DATA["h"] = np.arange(len(DATA)) % 8

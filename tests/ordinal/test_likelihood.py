@@ -8,12 +8,12 @@ from scipy.special import expit, logsumexp
 
 import mismeasure as mm
 from calibration import _grades as simulated
-from mismeasure.inference.covariance import central_differences
+from mismeasure.inference.algebra import central_differences
 from mismeasure.inference.links import LINKS, link_quantile, link_values
-from mismeasure.methods.ordinal.estimation import Problem
-from mismeasure.methods.ordinal.sample import Grouping
-from mismeasure.methods.ordinal.scores import _Likelihood
-from mismeasure.methods.ordinal.sparse import Pattern
+from mismeasure.models.families.cumulative import Grouping
+from mismeasure.models.families.multinomial import _Likelihood
+from mismeasure.models.mixed.search import Problem
+from mismeasure.models.mixed.sparse import Pattern
 
 DATA = simulated.with_errors(1, simulated.grades(0, 12, (8, 25), slope_sd=0.5), checked=0.3)
 DATA = DATA.assign(h=np.arange(len(DATA)) % 5, top=DATA["g"] // 3, w=1 + np.arange(len(DATA)) % 3)

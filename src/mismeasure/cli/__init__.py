@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Only the list of commands needs them all.
     for order, name in enumerate([c for c in COMMANDS if c in arguments[:1]] or COMMANDS):
-        app.command(getattr(import_module(f"mismeasure.cli.{name}"), name), sort_key=order)
+        app.command(getattr(import_module(f"mismeasure.cli.commands.{name}"), name), sort_key=order)
     try:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()

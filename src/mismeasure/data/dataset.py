@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.columns import NO_AND_YES, Binary, Groups, label_of
-from mismeasure.data.conversion import Converter
 from mismeasure.data.errors import InputError, listing, quoted
-from mismeasure.data.files import File, open_file
 from mismeasure.data.findings import RowCount
+from mismeasure.data.io.conversion import Converter
+from mismeasure.data.io.file import File
+from mismeasure.data.io.opening import open_file
+from mismeasure.data.io.source import NarwhalsSource, PandasSource, Source
 from mismeasure.data.names import column_name
-from mismeasure.data.sources import NarwhalsSource, PandasSource, Source
 
 # A pandas or polars frame, a mapping of columns, a path, a File or a Dataset.
 Data: TypeAlias = Any

@@ -16,7 +16,7 @@ import pandas as pd
 
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, quoted
-from mismeasure.data.extras import import_extra
+from mismeasure.data.io.extras import import_extra
 from mismeasure.data.names import Header
 
 Result = TypeVar("Result")

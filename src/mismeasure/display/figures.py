@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from mismeasure.data.errors import check_choice, quoted
-from mismeasure.data.output import AnyPath, whole_file
+from mismeasure.data.io.output import AnyPath, whole_file
 
 # The Okabe-Ito colours, which stay apart under colour blindness.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = (

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from mismeasure.data.arrays import Floats
-from mismeasure.inference.covariance import invert_information
+from mismeasure.inference.algebra import invert_information
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,7 +12,7 @@ import numpy as np
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import listing, quoted
 from mismeasure.data.findings import Finding
-from mismeasure.inference.covariance import invert_information
+from mismeasure.inference.algebra import invert_information
 from mismeasure.inference.optimise import Point
 
 NO_FINITE_MAXIMUM = "no_finite_maximum"

@@ -8,7 +8,7 @@ from typing import Any
 
 from mismeasure import __version__
 from mismeasure.data.errors import InputError, check_limit, quoted
-from mismeasure.data.output import AnyPath, whole_file
+from mismeasure.data.io.output import AnyPath, whole_file
 from mismeasure.saving.shapes import check_shapes
 from mismeasure.saving.values import Damaged, decode, encode
 

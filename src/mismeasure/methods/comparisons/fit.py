@@ -11,13 +11,13 @@ from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, counted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import number, percent
-from mismeasure.inference.result import recorded
 from mismeasure.methods.comparisons.counting import Triples
 from mismeasure.methods.comparisons.depth import Depths
 from mismeasure.methods.comparisons.graph import separate_sets
 from mismeasure.methods.comparisons.noise import FEWEST_REPEATED, GUESSING, Repeats
 from mismeasure.methods.comparisons.result import Comparisons, Sample
 from mismeasure.methods.comparisons.statements import Statements
+from mismeasure.results.legacy import recorded
 
 FEW_FOR_EACH_PAIR = 3
 # Noting a given rate only past this level keeps the note rare when the rate is right.

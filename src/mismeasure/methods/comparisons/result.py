@@ -14,9 +14,7 @@ from mismeasure.data.dataset import Data
 from mismeasure.data.errors import check_choice, check_limit
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Table
-from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
-from mismeasure.inference.result import require_rows
 from mismeasure.methods.comparisons import graph
 from mismeasure.methods.comparisons.classes import BASES, Ballot, vote_on_depths, vote_on_graph
 from mismeasure.methods.comparisons.clusters import find_clusters
@@ -25,6 +23,8 @@ from mismeasure.methods.comparisons.depth import Depths, depths_by_class
 from mismeasure.methods.comparisons.noise import Repeats, corrected
 from mismeasure.methods.comparisons.statements import MAX_CLASSES, Labels, Statements
 from mismeasure.methods.comparisons.summary import FORMATS, summarise
+from mismeasure.results.legacy import require_rows
+from mismeasure.results.legacy_presented import PresentedFit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

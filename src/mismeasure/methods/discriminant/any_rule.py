@@ -10,10 +10,9 @@ import pandas as pd
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, counted, listing, quoted
-from mismeasure.data.expressions import spelt
 from mismeasure.data.findings import Finding
-from mismeasure.data.formula import Formula
-from mismeasure.inference.result import recorded, require_rows
+from mismeasure.data.formula.expressions import spelt
+from mismeasure.data.formula.parse import Formula
 from mismeasure.methods.discriminant.arguments import finite_array
 from mismeasure.methods.discriminant.bayes import (
     AFTER_SELECTION,
@@ -24,6 +23,7 @@ from mismeasure.methods.discriminant.bayes import (
 )
 from mismeasure.methods.discriminant.predictors import prepare
 from mismeasure.methods.discriminant.result import Discriminant
+from mismeasure.results.legacy import recorded, require_rows
 
 
 @dataclass(frozen=True)

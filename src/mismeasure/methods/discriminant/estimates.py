@@ -15,13 +15,13 @@ from mismeasure.data.errors import InputError, check_fraction, counted
 from mismeasure.data.findings import Finding
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Facts, Table, percent
-from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
-from mismeasure.inference.result import require_rows
 from mismeasure.methods.discriminant import validation
 from mismeasure.methods.discriminant.arguments import generator
 from mismeasure.methods.discriminant.predictors import Prepared
 from mismeasure.methods.discriminant.rule import Procedure, Trained, has_plain_costs
+from mismeasure.results.legacy import require_rows
+from mismeasure.results.legacy_presented import Presented
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

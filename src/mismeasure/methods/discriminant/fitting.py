@@ -9,8 +9,7 @@ from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import listing, quoted
 from mismeasure.data.findings import Finding
-from mismeasure.data.formula import read_formula
-from mismeasure.inference.result import recorded
+from mismeasure.data.formula.parse import read_formula
 from mismeasure.methods.discriminant.analysis import Analysis
 from mismeasure.methods.discriminant.estimates import Training
 from mismeasure.methods.discriminant.predictors import prepare
@@ -18,6 +17,7 @@ from mismeasure.methods.discriminant.result import Discriminant
 from mismeasure.methods.discriminant.rule import fit_rule
 from mismeasure.methods.discriminant.scatter import SINGULAR, Sample
 from mismeasure.methods.discriminant.selection import Stepwise, stepwise_of
+from mismeasure.results.legacy import recorded
 
 FEWEST_SERIAL_ROWS = 20
 

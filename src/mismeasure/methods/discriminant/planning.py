@@ -14,9 +14,7 @@ from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_choice, check_limit, counted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Facts, Table, number, percent
-from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
-from mismeasure.inference.result import recorded
 from mismeasure.methods.discriminant.arguments import (
     covariance_matrix,
     finite_array,
@@ -25,6 +23,8 @@ from mismeasure.methods.discriminant.arguments import (
 )
 from mismeasure.methods.discriminant.moments import Moments, Setting
 from mismeasure.methods.discriminant.scatter import whitener
+from mismeasure.results.legacy import recorded
+from mismeasure.results.legacy_presented import Presented
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -23,8 +23,8 @@ from mismeasure.display.figures import (
     new_figure,
     plain_ticks,
 )
-from mismeasure.inference.result import require_rows
 from mismeasure.methods.discriminant.moments import Setting
+from mismeasure.results.legacy import require_rows
 
 if TYPE_CHECKING:
     from mismeasure.methods.discriminant.result import Discriminant

@@ -10,11 +10,11 @@ import numpy as np
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Dataset
-from mismeasure.data.design import Design
 from mismeasure.data.errors import InputError, check_limit, listing, quoted, suggestion
-from mismeasure.data.expressions import expression
 from mismeasure.data.findings import RowCount
-from mismeasure.data.formula import Formula, term_label
+from mismeasure.data.formula.design import Design
+from mismeasure.data.formula.expressions import expression
+from mismeasure.data.formula.parse import Formula, term_label
 from mismeasure.data.names import fold
 from mismeasure.methods.discriminant.rule import MAX_GROUPS
 from mismeasure.methods.discriminant.scatter import Sample

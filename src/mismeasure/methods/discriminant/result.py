@@ -15,11 +15,8 @@ from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_choice, listing, quoted
 from mismeasure.data.findings import RowCount
 from mismeasure.data.records import NOT_SAVED, Key
-from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.inference.result import recorded, require_rows
-from mismeasure.inference.search import Step
 from mismeasure.methods.discriminant import summary
 from mismeasure.methods.discriminant.analysis import Analysis, BoxTest, box_test
 from mismeasure.methods.discriminant.bayes import BayesError, bayes_of_training
@@ -27,6 +24,9 @@ from mismeasure.methods.discriminant.estimates import ErrorEstimate, Estimator, 
 from mismeasure.methods.discriminant.predictors import Predictors
 from mismeasure.methods.discriminant.rule import Rule
 from mismeasure.methods.discriminant.selection import Stepwise
+from mismeasure.results.legacy import recorded, require_rows
+from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.search import Step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.data.design import aliased_columns
+from mismeasure.data.formula.design import aliased_columns
 
 # A spread this small beside a column's own size is rounding error.
 FLAT = 1e-12

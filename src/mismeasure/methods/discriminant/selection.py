@@ -10,8 +10,8 @@ from scipy.special import fdtrc
 from mismeasure.data.arguments import real_number, whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_choice
-from mismeasure.inference.search import DIRECTIONS, Step, search
 from mismeasure.methods.discriminant.scatter import SINGULAR, Scatter
+from mismeasure.results.search import DIRECTIONS, Step, search
 
 MAX_VARIABLES = 2_000
 # Criteria this close are tied, so that rounding, and with it the units, cannot decide.

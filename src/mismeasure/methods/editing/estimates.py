@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from mismeasure.data.arrays import Floats
-from mismeasure.inference.covariance import transformed
+from mismeasure.inference.algebra import transformed
 from mismeasure.methods.editing.climb import Settings
 from mismeasure.methods.editing.estimation import Estimation
 from mismeasure.methods.editing.model import ContaminationModel

@@ -9,7 +9,6 @@ from mismeasure.data.arrays import Bools
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, check_fraction
 from mismeasure.data.findings import RowCount
-from mismeasure.inference.result import recorded
 from mismeasure.methods.editing import diagnosis
 from mismeasure.methods.editing.cells import Census
 from mismeasure.methods.editing.climb import Settings
@@ -20,6 +19,7 @@ from mismeasure.methods.editing.opening import open_rows
 from mismeasure.methods.editing.recipe import FAMILIES
 from mismeasure.methods.editing.result import ContaminationFit
 from mismeasure.methods.editing.units import UnitErrors, unit_shifts
+from mismeasure.results.legacy import recorded
 
 
 @recorded

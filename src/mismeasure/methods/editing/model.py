@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Data, Dataset
-from mismeasure.data.design import Design
 from mismeasure.data.errors import InputError, check_choice, check_fraction
-from mismeasure.data.formula import Formula, term_label
+from mismeasure.data.formula.design import Design
+from mismeasure.data.formula.parse import Formula, term_label
 from mismeasure.methods.editing.cells import Census
 from mismeasure.methods.editing.climb import Settings
 from mismeasure.methods.editing.parameters import LOG_ALPHA, Parameters

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
+from mismeasure.inference.algebra import invert_information
 from mismeasure.inference.compiled import in_place
-from mismeasure.inference.covariance import invert_information
 from mismeasure.inference.optimise import newton_step
 from mismeasure.methods.editing.likelihood import Sums
 

@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from mismeasure.data.dataset import Data, Dataset
-from mismeasure.data.formula import read_formula
+from mismeasure.data.formula.parse import read_formula
 from mismeasure.data.partitions import Partitions, is_partitioned
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.partitioned import PartitionedRows, PartitionedSample

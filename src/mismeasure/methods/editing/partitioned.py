@@ -13,9 +13,9 @@ from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError
-from mismeasure.data.expressions import expression
 from mismeasure.data.findings import Finding
-from mismeasure.data.formula import read_formula
+from mismeasure.data.formula.expressions import expression
+from mismeasure.data.formula.parse import read_formula
 from mismeasure.data.partitions import Partitions, dask_frame
 from mismeasure.methods.editing.cells import Census
 from mismeasure.methods.editing.likelihood import Sums, likelihood_sums

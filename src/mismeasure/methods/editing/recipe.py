@@ -7,10 +7,10 @@ import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Dataset
-from mismeasure.data.design import Design
 from mismeasure.data.errors import InputError, check_limit, quoted
-from mismeasure.data.expressions import expression
-from mismeasure.data.formula import Formula
+from mismeasure.data.formula.design import Design
+from mismeasure.data.formula.expressions import expression
+from mismeasure.data.formula.parse import Formula
 from mismeasure.methods.editing.cells import MAX_RESPONSES, Cells
 
 FAMILIES = ("lognormal", "normal")

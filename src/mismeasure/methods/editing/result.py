@@ -15,16 +15,16 @@ from mismeasure.data.dataset import Data
 from mismeasure.data.errors import counted
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Block, Table, number, percent
-from mismeasure.display.presented import PresentedFit
 from mismeasure.display.summary import Summary
 from mismeasure.inference.intervals import wald_interval
-from mismeasure.inference.result import recorded, require_rows
 from mismeasure.methods.editing import diagnosis
 from mismeasure.methods.editing.estimation import STATUSES
 from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.opening import Sample, open_sample
 from mismeasure.methods.editing.reviewing import Review
 from mismeasure.methods.editing.targets import Request
+from mismeasure.results.legacy import recorded, require_rows
+from mismeasure.results.legacy_presented import PresentedFit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,15 +14,15 @@ from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Block, Table, percent
-from mismeasure.display.presented import Presented
 from mismeasure.display.summary import Summary
 from mismeasure.inference.intervals import wald_interval
-from mismeasure.inference.result import recorded
 from mismeasure.methods.editing.opening import Sample
 from mismeasure.methods.editing.prediction import Predictions
 from mismeasure.methods.editing.records import Records, aligned, domains_of, weights_of
 from mismeasure.methods.editing.selection import Selection
 from mismeasure.methods.editing.targets import LEVEL, Request
+from mismeasure.results.legacy import recorded
+from mismeasure.results.legacy_presented import Presented
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

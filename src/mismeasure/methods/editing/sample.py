@@ -8,8 +8,8 @@ import pandas as pd
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Dataset
-from mismeasure.data.expressions import expression
 from mismeasure.data.findings import Finding
+from mismeasure.data.formula.expressions import expression
 from mismeasure.methods.editing.allowance import averaged_scores
 from mismeasure.methods.editing.cells import Census
 from mismeasure.methods.editing.likelihood import Sums, likelihood_sums

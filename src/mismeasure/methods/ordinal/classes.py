@@ -10,7 +10,7 @@ import pandas as pd
 from mismeasure.data.arguments import whole_number
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_choice, check_limit, listing, quoted
-from mismeasure.methods.ordinal.request import MAX_CATEGORIES
+from mismeasure.methods.ordinal.options import MAX_CATEGORIES
 
 
 def percentile_classes(

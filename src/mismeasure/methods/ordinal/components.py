@@ -5,10 +5,10 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from mismeasure.data.arrays import Floats
-from mismeasure.inference.covariance import central_differences
+from mismeasure.inference.algebra import central_differences
 from mismeasure.inference.intervals import propagated_interval, wald_interval
-from mismeasure.methods.ordinal.coordinates import effect_covariance, term_spans
-from mismeasure.methods.ordinal.model import Model
+from mismeasure.models.mixed.coordinates import effect_covariance, term_spans
+from mismeasure.models.mixed.model import Model
 
 # Of the latent variable given the effects. Cauchy's distribution has none.
 LINK_VARIANCE = {

@@ -5,10 +5,10 @@ from scipy.special import chdtri
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.intervals import wald_interval, wilson_interval
-from mismeasure.methods.ordinal.coordinates import term_spans
-from mismeasure.methods.ordinal.estimation import Estimate
-from mismeasure.methods.ordinal.model import Model, Role
-from mismeasure.methods.ordinal.sample import Sample
+from mismeasure.models.families.cumulative import Sample
+from mismeasure.models.mixed.coordinates import term_spans
+from mismeasure.models.mixed.model import Model, Role
+from mismeasure.models.mixed.search import Estimate
 
 NEAR_ZERO = 0.4  # a standard deviation whose error is this share of it
 

@@ -11,10 +11,10 @@ from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import label_of
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_limit, listing, quoted
-from mismeasure.data.misclassified import Misclassified, Rate, share
+from mismeasure.data.knowledge import Misclassified, Rate, share
 from mismeasure.data.names import fold
-from mismeasure.methods.ordinal.recording import Recording
-from mismeasure.methods.ordinal.request import Request
+from mismeasure.methods.ordinal.options import Request
+from mismeasure.models.error_model import Recording
 
 MAX_FREE_CATEGORIES = 12
 ROUNDING = 0.015  # how far a row of printed probabilities may be from adding up to 1

@@ -9,14 +9,14 @@ import pandas as pd
 
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import check_choice
-from mismeasure.methods.ordinal.covariates import Covariates, made_up
-from mismeasure.methods.ordinal.model import INTERCEPT, Model
+from mismeasure.models.mixed.model import INTERCEPT, Model
+from mismeasure.results.grid import Covariates, made_up
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from mismeasure.methods.ordinal.goodness import Grouped
+    from mismeasure.methods.ordinal.checks.goodness import Grouped
 
 MOST_PANELS = 6
 MOST_CLUSTERS = 400

@@ -13,29 +13,32 @@ from scipy.special import stdtr
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, check_fraction
-from mismeasure.data.formula import Formula, Term
+from mismeasure.data.formula.parse import Formula, Term
 from mismeasure.data.records import NOT_SAVED
-from mismeasure.display.presented import PresentedFit
-from mismeasure.display.sensitivity import Sensitivity
 from mismeasure.display.summary import Summary
 from mismeasure.inference.identifiability import without
-from mismeasure.inference.result import recorded, require_rows
-from mismeasure.methods.ordinal import checks, comparison, components, goodness, plots, summary
-from mismeasure.methods.ordinal.covariates import Covariates
-from mismeasure.methods.ordinal.diagnosis import aliased, diagnose, refuse_outliers
+from mismeasure.methods.ordinal import components, plots, summary
+from mismeasure.methods.ordinal.checks import goodness
+from mismeasure.methods.ordinal.checks import terms as checks
+from mismeasure.methods.ordinal.checks.sensitivity import RATES, sensitivity
+from mismeasure.methods.ordinal.findings import aliased, diagnose, refuse_outliers
+from mismeasure.methods.ordinal.fitting import Solution, solve
 from mismeasure.methods.ordinal.intervals import (
     approximate_limits,
     degrees_of_freedom,
     needs_profile,
 )
-from mismeasure.methods.ordinal.margins import marginal_effects
-from mismeasure.methods.ordinal.model import Model, Role
-from mismeasure.methods.ordinal.prediction import predict, prediction_frame, rows_to_predict
-from mismeasure.methods.ordinal.profiles import profile
-from mismeasure.methods.ordinal.request import Request
-from mismeasure.methods.ordinal.sensitivity import RATES, sensitivity
-from mismeasure.methods.ordinal.solution import Solution, solve
-from mismeasure.methods.ordinal.stereotypes import StereotypeFit
+from mismeasure.methods.ordinal.options import Request
+from mismeasure.methods.ordinal.stereotype import StereotypeFit
+from mismeasure.models.mixed.model import Model, Role
+from mismeasure.models.mixed.prediction import predict, prediction_frame, rows_to_predict
+from mismeasure.models.mixed.profiles import profile
+from mismeasure.results import anova as comparison
+from mismeasure.results.effects import marginal_effects
+from mismeasure.results.grid import Covariates
+from mismeasure.results.legacy import recorded, require_rows
+from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.sensitivity import Sensitivity
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

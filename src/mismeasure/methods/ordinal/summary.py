@@ -10,7 +10,7 @@ import pandas as pd
 from mismeasure.data.errors import listing
 from mismeasure.display.blocks import Block, Table, number, percent
 from mismeasure.display.summary import Summary
-from mismeasure.methods.ordinal.model import Role
+from mismeasure.models.mixed.model import Role
 
 if TYPE_CHECKING:
     from mismeasure.methods.ordinal.result import OrdinalFit

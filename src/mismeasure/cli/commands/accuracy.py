@@ -1,0 +1,48 @@
+"""`mismeasure accuracy`."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import mismeasure as mm
+from mismeasure.cli.options.knowledge import Knowledge
+from mismeasure.cli.options.output import FitOutput
+from mismeasure.cli.options.reading import DataFile, Reading
+
+
+def accuracy(
+    file: DataFile,
+    /,
+    label: Annotated[str, Parameter(alias="--error")],
+    truth: str,
+    *,
+    prevalence: float | None = None,
+    probability: str | None = None,
+    weights: str | None = None,
+    reading: Reading = Reading(),
+    output: FitOutput = FitOutput(),
+) -> None:
+    """Sensitivity, specificity and predictive values of a label, with intervals.
+
+    Args:
+        file: The data.
+        label: The fallible column.
+        truth: The true value; it may be empty in rows that were not checked.
+        prevalence: Also give the predictive values at this prevalence.
+        probability: Each row's chance of being checked, if that depended on more than the label:
+            a column, or one number.
+        weights: A column of frequency weights, or of sampling weights if not whole numbers.
+    """
+    output.check(file)
+    known = Knowledge(truth=truth, probability=probability).about(label)
+    dataset = reading.open(file, *known.columns, weights)
+    output.emit(
+        mm.accuracy(
+            dataset,
+            label,
+            truth,
+            prevalence=prevalence,
+            probability=known.probability,
+            weights=weights,
+        )
+    )

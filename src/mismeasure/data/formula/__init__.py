@@ -1,0 +1,1 @@
+"""Formulas: parsed to terms, interpreted, and turned into design matrices."""

@@ -1,0 +1,1 @@
+"""Files and frames: reading them as columns, and writing results."""

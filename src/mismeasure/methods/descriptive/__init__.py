@@ -1,0 +1,1 @@
+"""Prevalence, accuracy and rates of events, in closed form. Nothing here loads Numba."""

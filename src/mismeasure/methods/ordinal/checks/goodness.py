@@ -1,0 +1,258 @@
+"""Goodness of fit, from groups of rows with similar predictions. Row order never matters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from mismeasure.data.arguments import whole_number
+from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.errors import InputError, check_choice, check_limit
+from mismeasure.data.records import NOT_SAVED
+from mismeasure.display.blocks import Table
+from mismeasure.display.summary import Summary
+from mismeasure.inference.hypotheses import HypothesisTest
+from mismeasure.methods.ordinal import plots
+from mismeasure.methods.ordinal.checks.terms import (
+    Check,
+    TermCheck,
+    frame_of,
+    new_columns,
+    proportional_odds,
+    robust_wald,
+    table_of,
+)
+from mismeasure.methods.ordinal.fitting import Solution
+from mismeasure.models.families.cumulative import row_codes
+from mismeasure.models.mixed.prediction import probabilities
+from mismeasure.results.legacy import require_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_GROUPS = 100
+TIED = 1e-11  # scores this close differ by rounding alone
+NULL = "the model fits"
+_DEPENDENT = "it needs independent rows"
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """Rows in groups by predicted mean score, with counts of each recorded category."""
+
+    levels: tuple[str, ...]
+    numbers: Ints  # of the groups that hold rows, from 1
+    observed: Floats  # (groups, K)
+    expected: Floats
+
+    def pearson(self, name: str, df: int) -> HypothesisTest:
+        terms = (self.observed - self.expected) ** 2 / self.expected.clip(1e-300)
+        return self._test(name, terms.sum(), df)
+
+    def deviance(self, name: str, df: int) -> HypothesisTest:
+        terms = xlogy(self.observed, self.observed / self.expected.clip(1e-300))
+        return self._test(name, 2 * terms.sum(), df)
+
+    def _test(self, name: str, statistic: float, df: int) -> HypothesisTest:
+        if df <= 0:
+            return HypothesisTest(name, NULL, note="there are too few groups")
+        is_sparse = self.expected.min() < 1 or (self.expected < 5).mean() > 0.2
+        note = "expected counts are small, so the p-value is rough" * bool(is_sparse)
+        return HypothesisTest.chi_square(name, NULL, statistic, df, note)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class GoodnessOfFit(Check):
+    """The test of adding the groups to the model, and the others that the model allows."""
+
+    within: str | None
+    grouped: Grouped
+    wald: HypothesisTest
+    likelihood_ratio: HypothesisTest
+    hosmer_lemeshow: HypothesisTest
+    pulkstenis_robinson: HypothesisTest
+    pulkstenis_robinson_deviance: HypothesisTest
+    solution: Solution | None = field(default=None, metadata=NOT_SAVED)
+
+    @property
+    def lipsitz(self) -> HypothesisTest:
+        """For a single-level model, the likelihood ratio goes by this name."""
+        if self.within:
+            return HypothesisTest("Lipsitz", NULL, note=_DEPENDENT)
+        return self.likelihood_ratio
+
+    @cached_property
+    def proportional_odds(self) -> TermCheck:
+        """The groups see curvature and little else, so this test comes with them."""
+        return proportional_odds(require_rows(self.solution))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For each group: its rows, and the observed and expected count of each category."""
+        grouped, columns = self.grouped, {"rows": self.grouped.observed.sum(axis=1)}
+        for k, level in enumerate(grouped.levels):
+            columns[f"observed_{level}"] = grouped.observed[:, k]
+            columns[f"expected_{level}"] = grouped.expected[:, k]
+        return pd.DataFrame(columns, pd.Index(grouped.numbers, name="group"))
+
+    def tidy(self) -> pd.DataFrame:
+        return frame_of(self._tests(), "test")
+
+    def _tests(self) -> list[HypothesisTest]:
+        tables = self.hosmer_lemeshow, self.pulkstenis_robinson, self.pulkstenis_robinson_deviance
+        tests = self.wald, self.likelihood_ratio, *tables
+        return [test for test in tests if test.note != _DEPENDENT]
+
+    def _content(self) -> dict[str, Any]:
+        more = {"tests": self.tidy(), "groups": self.table}
+        return super()._content() | more | {"proportional_odds": self.proportional_odds}
+
+    def _summary(self) -> Summary:
+        odds, table = self.proportional_odds.summary(), self.table
+        note = "Groups follow the predicted mean score"
+        note += f" within each {self.within}." if self.within else "."
+        counts = {
+            name: "{:,.0f}".format for name in table.columns if not name.startswith("expected")
+        }
+        blocks = [
+            table_of("Tests on groups", self._tests(), "test"),
+            *odds.blocks,
+            Table("Groups", table, f"{note} Rows with equal scores stay together.", counts),
+        ]
+        answer = self._verdict("the model from groups of rows with similar predictions")
+        return Summary("Goodness of fit", f"{answer} {odds.answer * bool(odds.blocks)}", blocks)
+
+    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+        return {"fit": lambda: plots.observed_and_expected(self.grouped, self.within)}
+
+
+def goodness_of_fit(solution: Solution, groups: int, within: str | None) -> GoodnessOfFit:
+    within, score, group = assign_groups(solution, groups, within)
+    sample, chances = solution.sample, _recorded_chances(solution)
+    grouped = tabulate(solution, group, chances)
+    wald, ratio = _added_groups(solution, group, within)
+    names = "Hosmer-Lemeshow", "Pulkstenis-Robinson", "Pulkstenis-Robinson deviance"
+    tables = [HypothesisTest(name, NULL, note=_DEPENDENT) for name in names]
+    if not sample.groupings and sample.clusters is None:
+        df = (len(grouped.numbers) - 1) * (sample.categories - 1) - 1
+        tables = [grouped.pearson(names[0], df), *_by_pattern(solution, score, chances, names[1:])]
+        if ratio.available and not 6 <= groups < sample.weights.sum() / (5 * sample.categories):
+            ratio = replace(ratio, note="it wants 6 groups or more, of 5 rows for each category")
+    is_wald = wald.available and (bool(within) or not ratio.available)
+    return GoodnessOfFit(
+        test=wald if is_wald else ratio,
+        within=within,
+        grouped=grouped,
+        wald=wald,
+        likelihood_ratio=ratio,
+        hosmer_lemeshow=tables[0],
+        pulkstenis_robinson=tables[1],
+        pulkstenis_robinson_deviance=tables[2],
+        solution=solution,
+    )
+
+
+def assign_groups(
+    solution: Solution, groups: int, within: str | None
+) -> tuple[str | None, Floats, Ints]:
+    """The grouping to rank within, the finest by default; each row's score; and its group from 0.
+
+    Scores leave out the random effects, whose modes depend on the outcome.
+    """
+    groups = whole_number("groups", groups, 2)
+    check_limit("groups", groups, MAX_GROUPS)
+    model, sample = solution.model, solution.sample
+    clusters = {term.name: own for term, own in zip(model.random, sample.groupings, strict=True)}
+    if within is None:
+        within = max(clusters, key=lambda name: clusters[name].count, default=None)
+    elif not clusters:
+        raise InputError("within names a grouping of the random effects, and this model has none.")
+    else:
+        check_choice("within", within, clusters)
+    chances = probabilities(model, solution.estimate.values, sample.columns, None)
+    score = chances @ np.arange(sample.categories)
+    codes = clusters[within].codes if within else np.zeros(len(score), np.intp)
+    lower, tied, total = ranks(score, codes, sample.weights)
+    group = (groups * (2 * lower + tied) / (2 * total) + 1e-9).astype(np.intp)
+    return within, score, group.clip(max=groups - 1)
+
+
+def ranks(score: Floats, clusters: Ints, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each row, the weight in its cluster that scores lower, that ties with it, and in all."""
+    order = np.lexsort((score, clusters))
+    is_new = np.diff(clusters[order], prepend=-1) != 0
+    is_new |= np.diff(score[order], prepend=0) > TIED
+    tie = np.empty(len(score), np.intp)
+    tie[order] = is_new.cumsum() - 1
+    tied, total = np.bincount(tie, weights), np.bincount(clusters, weights)
+    lower = (tied.cumsum() - tied)[tie] - (total.cumsum() - total)[clusters]
+    return lower.astype(float), tied[tie].astype(float), total[clusters].astype(float)
+
+
+def grouped_counts(
+    solution: Solution, groups: int, within: str | None
+) -> tuple[Grouped, str | None]:
+    within, _, group = assign_groups(solution, groups, within)
+    return tabulate(solution, group, _recorded_chances(solution)), within
+
+
+def tabulate(solution: Solution, group: Ints, chances: Floats) -> Grouped:
+    sample, used = solution.sample, np.flatnonzero(np.bincount(group))
+    observed, expected = (
+        np.column_stack([np.bincount(group, sample.weights * column) for column in table.T])[used]
+        for table in (np.eye(sample.categories)[sample.recorded], chances)
+    )
+    return Grouped(solution.model.levels, used + 1, observed.astype(float), expected.astype(float))
+
+
+def _recorded_chances(solution: Solution) -> Floats:
+    model, sample, values = solution.model, solution.sample, solution.estimate.values
+    chances = probabilities(model, values, sample.columns, [g.codes for g in sample.groupings])
+    return chances @ model.matrix(values)
+
+
+def _added_groups(
+    solution: Solution, group: Ints, within: str | None
+) -> tuple[HypothesisTest, HypothesisTest]:
+    """Wald's test and the likelihood ratio for indicators of the groups."""
+    old, fitted = solution.sample.columns, solution.estimate
+    wald, ratio = "Wald", "Likelihood ratio" if within else "Lipsitz"
+    indicators = (group[:, None] == np.unique(group)[1:]).astype(float)
+    added = new_columns(np.hstack([old.nominal, old.location]), indicators)
+    if not (df := added.shape[1]):
+        note = "the groups add nothing that the model does not hold"
+        return HypothesisTest(wald, NULL, note=note), HypothesisTest(ratio, NULL, note=note)
+    end = old.spans[1].stop
+    start = np.insert(fitted.values, end, np.zeros(df))
+    wider = solution.refitted(replace(old, location=np.hstack([old.location, added])), start, True)
+    new = slice(end, end + df)
+    estimates, covariance = wider.values[new], wider.covariance[new, new]
+    if wider.undetermined[new].any():
+        by_wald = HypothesisTest(wald, NULL, note="a group holds only an extreme category")
+    elif solution.sample.clusters is None:
+        by_wald = HypothesisTest.wald(wald, NULL, estimates, covariance)
+    else:
+        by_wald = robust_wald(solution, wald, NULL, estimates, covariance)
+    if solution.sample.clusters is not None:
+        return by_wald, HypothesisTest(ratio, NULL, note=_DEPENDENT)
+    return by_wald, HypothesisTest.likelihood_ratio(ratio, NULL, wider.loglik, fitted.loglik, df)
+
+
+def _by_pattern(
+    solution: Solution, score: Floats, chances: Floats, names: tuple[str, str]
+) -> list[HypothesisTest]:
+    """Pulkstenis and Robinson: each pattern of the two-valued columns is split at its median."""
+    sample, columns = solution.sample, solution.sample.columns
+    dummies = [x for x in columns.location.T if ((x == x.min()) | (x == x.max())).all()]
+    if not 0 < len(dummies) < columns.location.shape[1]:
+        note = "it needs both categorical and continuous covariates"
+        return [HypothesisTest(name, NULL, note=note) for name in names]
+    pattern = row_codes(dummies, len(score))[0]
+    lower, _, total = ranks(score, pattern, sample.weights)
+    grouped = tabulate(solution, 2 * pattern + (2 * lower >= total), chances)
+    df = (len(grouped.numbers) - 1) * (sample.categories - 1) - len(dummies) - 1
+    return [grouped.pearson(names[0], df), grouped.deviance(names[1], df)]

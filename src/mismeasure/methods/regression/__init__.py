@@ -1,0 +1,1 @@
+"""Regression when a two-valued label is sometimes wrong."""

@@ -1,0 +1,58 @@
+"""`mm.regress`: one call, whatever is known about the errors."""
+
+from typing import Any
+
+from mismeasure.data.dataset import Data
+from mismeasure.data.errors import check_choice
+from mismeasure.data.knowledge import Misclassified
+from mismeasure.data.labels import check_binary
+from mismeasure.results.legacy import recorded
+
+METHODS = ("likelihood", "design", "score")
+INSTRUMENT_METHODS = ("moments", "linear", "kernel", "sieve", "minimum_distance", "bounds")
+
+
+@recorded
+def regress(
+    formula: str,
+    data: Data,
+    family: str | None = None,
+    *,
+    error: Misclassified,
+    method: str | None = None,
+    cluster: str | None = None,
+    weights: str | None = None,
+    **options: Any,
+) -> Any:
+    """Regression in which the outcome, or one regressor, is a two-valued label with errors.
+
+    Args:
+        formula: Such as "y ~ label + x". It names the label; the fit is about its true value.
+        data: A pandas or polars frame, or a path.
+        family: linear, logit, probit or poisson. By default logit for a two-valued outcome,
+            otherwise linear.
+        error: Which column is wrong, and what is known about its errors.
+        method: design (the default with checked rows), likelihood or score; with an instrument,
+            moments, linear, kernel, sieve or minimum_distance; or bounds.
+        cluster: A column of groups within which rows may be correlated.
+        weights: A column of frequency weights, or of sampling weights if not whole numbers.
+        **options: For the likelihood, `covariance` and `truth_model`; for the design method,
+            also `strata`, `guess` and `tuning`. The instrument methods have their own.
+    """
+    check_binary(error)
+    if method is not None:
+        check_choice("method", method, (*METHODS, *INSTRUMENT_METHODS))
+    request: dict[str, Any] = {
+        "family": family,
+        "method": method,
+        "cluster": cluster,
+        "weights": weights,
+    }
+    # Each half is imported only when it is used; most instrument methods need no compiler.
+    if error.instrument is not None or method in INSTRUMENT_METHODS:
+        from mismeasure.methods.regression.instrument.api import regress_with_instrument
+
+        return regress_with_instrument(formula, data, error=error, **request, **options)
+    from mismeasure.methods.regression.choice import regress_without_instrument
+
+    return regress_without_instrument(formula, data, error=error, **request, **options)

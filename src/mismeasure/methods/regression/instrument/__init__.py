@@ -1,0 +1,1 @@
+"""A misclassified binary regressor with no checked rows, after Mahajan (2006)."""

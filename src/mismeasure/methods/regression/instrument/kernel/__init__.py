@@ -1,0 +1,1 @@
+"""Local means of the cells, over continuous covariates."""

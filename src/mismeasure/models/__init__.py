@@ -1,0 +1,1 @@
+"""Likelihoods and estimating equations, on arrays alone."""

@@ -1,0 +1,1 @@
+"""The models of an outcome, given covariates that are right."""

@@ -1,0 +1,1 @@
+"""The likelihood of a two-valued label whose true class is latent."""

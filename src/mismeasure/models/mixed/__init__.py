@@ -1,0 +1,1 @@
+"""Cumulative models, with or without random effects to integrate out."""

@@ -1,0 +1,1 @@
+"""Estimation from a cheap label in every row and the truth in a few."""
