@@ -16,7 +16,7 @@ import statsmodels.formula.api as smf
 import mismeasure as mm
 from mismeasure import methods
 from mismeasure.loading import KINDS
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result
 from mismeasure.saving.document import checksum
 from tests import examples
 
@@ -45,7 +45,7 @@ def test_every_kind_has_an_example_and_every_fit_can_be_loaded():
     for module in pkgutil.walk_packages(methods.__path__, "mismeasure.methods."):
         import_module(module.name)
     kinds = {type(examples.result(name)) for name in examples.CALLS}
-    assert set(final_classes(Presented)) <= kinds
+    assert set(final_classes(Result)) <= kinds
     assert {kind.kind for kind in kinds} == {*KINDS, None}
 
 

@@ -13,7 +13,7 @@ from mismeasure.display.blocks import Facts, Table
 from mismeasure.display.figures import new_figure
 from mismeasure.display.report import MAX_LISTED_ROWS
 from mismeasure.display.summary import Summary
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result
 
 MARKUP = "</td></script><img src=x onerror=\"document.title='ran'\"> $\\frac$"
 ROWS = pd.DataFrame(
@@ -27,7 +27,7 @@ ROWS = pd.DataFrame(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Listed(Presented):
+class Listed(Result):
     rows: pd.DataFrame
 
     def _summary(self):

@@ -6,7 +6,7 @@ import pytest
 
 import mismeasure as mm
 from mismeasure.data.dataset import Dataset
-from mismeasure.results.legacy import Result, recorded
+from mismeasure.results.result import Result, recorded
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

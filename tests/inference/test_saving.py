@@ -12,7 +12,9 @@ from mismeasure import InputError
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.data.records import NOT_SAVED, Among, Axes
-from mismeasure.results.legacy import Fit, Result
+from mismeasure.inference.estimates import Estimates, Parameter, Role
+from mismeasure.results.fit import Fit
+from mismeasure.results.result import Result
 from mismeasure.saving.document import checksum, read_fit
 
 
@@ -33,9 +35,11 @@ class Toy(Fit):
 
 
 TOY = Toy(
-    names=("a", "é"),
-    estimates=np.array([0.1, np.inf]),
-    covariance=np.array([[1e-300, np.nan], [np.nan, np.nan]]),
+    estimates=Estimates.normal(
+        [Parameter("a"), Parameter("é", Role.RATE, "logit", (0, 1))],
+        np.array([0.1, np.inf]),
+        np.array([[1e-300, np.nan], [np.nan, np.nan]]),
+    ),
     nobs=3,
     row_count=RowCount(4, {"missing x": 1}),
     findings=(Finding("odd", "Look.", where="row 'secret'"),),
@@ -121,7 +125,6 @@ def test_a_wrong_file_names_the_cause(path, old, new, cause):
         ({"codes": {"shape": [2], "order": "C", "values": [0, 2]}}, "codes holds a value"),
         ({"link": "other"}, "in link"),
         ({"nobs": "3"}, "in nobs"),
-        ({"names": ["a"]}, "do not agree"),
         ({"table": {"shape": [10**9, 10**9], "order": "C", "values": []}}, "shape"),
     ],
 )

@@ -62,7 +62,7 @@ def test_plain_quadrature_has_exact_gradients():
 
 
 def test_a_vanishing_mode_is_not_called_separation(monkeypatch):
-    monkeypatch.setattr("mismeasure.methods.ordinal.estimation._on_plain_grid", lambda _: None)
+    monkeypatch.setattr("mismeasure.models.mixed.search._on_plain_grid", lambda _: None)
     fit = mm.ordinal("y ~ x + (1 | g)", triples(31), link="cauchit")
     assert codes(fit)[:2] == ["not_converged", "no_standard_errors"]
 

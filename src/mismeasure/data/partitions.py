@@ -19,7 +19,7 @@ from mismeasure.data.errors import InputError, quoted
 from mismeasure.data.io.extras import import_extra
 from mismeasure.data.names import Header
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 DIGEST_ROWS = 20_000
 
@@ -81,8 +81,8 @@ class Partitions:
         ]
 
     def map(
-        self, job: Callable[..., Result], names: Sequence[str], *each: Iterable[Any]
-    ) -> list[Result]:
+        self, job: Callable[..., Outcome], names: Sequence[str], *each: Iterable[Any]
+    ) -> list[Outcome]:
         import dask
 
         return list(dask.compute(*self.tasks(job, names, *each)))
@@ -106,7 +106,7 @@ def _shifted(rows: pd.DataFrame, shift: int) -> pd.DataFrame:
     return rows.set_axis(rows.index + shift) if shift else rows
 
 
-def _run(job: Callable[..., Result], first: int, own: list[Any], part: pd.DataFrame) -> Result:
+def _run(job: Callable[..., Outcome], first: int, own: list[Any], part: pd.DataFrame) -> Outcome:
     return job(Dataset.open(_shifted(part, first * _restarts(part))), *own)
 
 

@@ -1,6 +1,6 @@
 """Hypothesis tests as results that can explain themselves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -37,6 +37,21 @@ class HypothesisTest:
         if np.isnan(statistic) or not len(estimates):
             return cls(name, null, note="the estimates to be tested have no covariance matrix")
         return cls.chi_square(name, null, statistic, len(estimates))
+
+    @classmethod
+    def hotelling(
+        cls, name: str, null: str, estimates: Floats, covariance: Floats, df: Floats
+    ) -> Self:
+        """Wald's statistic, referred to F because each estimate's variance has only `df`."""
+        test, n_tested = cls.wald(name, null, estimates, covariance), len(estimates)
+        if not test.available or np.isinf(df).all():
+            return test
+        mean_df = n_tested / (1 / df).sum()
+        error_df = mean_df - n_tested + 1
+        if not error_df > 0:
+            return cls(name, null, note="there are too few clusters for a robust test")
+        ratio = test.statistic * error_df / (mean_df * n_tested)
+        return replace(test, pvalue=float(fdtrc(n_tested, error_df, ratio)))
 
     @classmethod
     def likelihood_ratio(cls, name: str, null: str, full: float, nested: float, df: int) -> Self:

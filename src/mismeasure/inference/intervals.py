@@ -1,11 +1,13 @@
-"""Confidence intervals: Wald, score, profile likelihood, and limits carried through a formula."""
+"""Confidence intervals: Wald, score, percentile, and limits carried through a formula."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import check_fraction
@@ -15,18 +17,86 @@ PROFILE_STEPS = 12
 PROFILE_PRECISION = 1e-5
 
 
-def critical_value(level: float) -> float:
-    """z such that a standard normal lies within ±z with probability `level`."""
+class ZeroTest(NamedTuple):
+    """The test of 0 that an interval inverts."""
+
+    statistic: float
+    df: float
+    pvalue: float
+
+
+class Interval(Protocol):
+    """One parameter's interval. Its p-value is below α exactly when the 1 − α limits exclude 0."""
+
+    def limits(self, level: float) -> tuple[float, float]: ...
+
+    def test(self) -> ZeroTest: ...
+
+
+@dataclass(frozen=True)
+class Untested:
+    """An interval that inverts no test of 0: one column of what `table(level)` gives."""
+
+    table: Callable[[float], Floats]  # (2, parameters)
+    index: int
+    df: float = np.inf
+
+    def limits(self, level: float) -> tuple[float, float]:
+        lower, upper = self.table(level)[:, self.index]
+        return lower, upper
+
+    def test(self) -> ZeroTest:
+        return ZeroTest(np.nan, self.df, np.nan)
+
+
+@dataclass(frozen=True)
+class Percentile:
+    """From resampled estimates. With a finite `df` the tails are as much wider as Student's."""
+
+    draws: Floats
+    df: float = np.inf
+
+    def limits(self, level: float) -> tuple[float, float]:
+        tail, draws = ndtr(-critical_value(level, self.df)), self._defined
+        lower, upper = np.quantile(draws, [tail, 1 - tail]) if len(draws) else (np.nan, np.nan)
+        return lower, upper
+
+    def test(self) -> ZeroTest:
+        if not len(draws := self._defined):
+            return ZeroTest(np.nan, self.df, np.nan)
+        tail = min(_quantile_at_zero(np.sort(draws)), _quantile_at_zero(np.sort(-draws)), 0.5)
+        return ZeroTest(np.nan, self.df, float(two_sided(ndtri(tail), self.df)))
+
+    @property
+    def _defined(self) -> Floats:
+        return self.draws[np.isfinite(self.draws)]
+
+
+def _quantile_at_zero(ordered: Floats) -> float:
+    """The highest share whose quantile, interpolated linearly, is at most 0."""
+    n_below = int(np.searchsorted(ordered, 0, side="right"))
+    if n_below in (0, len(ordered)):
+        return n_below / len(ordered)
+    below, above = ordered[n_below - 1 : n_below + 1]
+    return float(n_below - 1 - below / (above - below)) / (len(ordered) - 1)
+
+
+def critical_value(level: float, df: float = np.inf) -> float:
+    """z such that a standard normal, or Student's t, lies within ±z with probability `level`."""
     check_fraction("level", level)
-    return float(ndtri(0.5 + level / 2))
+    return float(ndtri(0.5 + level / 2) if df == np.inf else stdtrit(df, 0.5 + level / 2))
+
+
+def two_sided(statistic: ArrayLike, df: ArrayLike) -> Floats:
+    """The p-value by Student's t, which is the normal's where `df` is infinite."""
+    return np.asarray(2 * stdtr(np.asarray(df), -np.abs(statistic)))
 
 
 def wald_interval(
-    estimate: ArrayLike, error: ArrayLike, level: float, degrees: Floats | None = None
+    estimate: ArrayLike, error: ArrayLike, level: float, df: Floats | float = np.inf
 ) -> tuple[Floats, Floats]:
-    """With `degrees` of freedom, Student's t takes the place of the normal."""
-    z = critical_value(level)
-    margin = (z if degrees is None else stdtrit(degrees, 0.5 + level / 2)) * np.asarray(error)
+    critical = np.where(df == np.inf, critical_value(level), stdtrit(df, 0.5 + level / 2))
+    margin = critical * np.asarray(error)
     return np.subtract(estimate, margin), np.add(estimate, margin)
 
 

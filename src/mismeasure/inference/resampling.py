@@ -9,15 +9,15 @@ from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.errors import InputError, check_limit
 from mismeasure.inference.progress import with_progress
 
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 MAX_REPLICATES = 1_000_000
 BATCH = 20
 
 
 def replicate(
-    task: Callable[[np.random.Generator], Result], count: int, seed: int, description: str
-) -> list[Result]:
+    task: Callable[[np.random.Generator], Outcome], count: int, seed: int, description: str
+) -> list[Outcome]:
     """Run `task` `count` times, each on a random stream of its own.
 
     The work is serial unless the caller is inside `joblib.parallel_config(n_jobs=...)`.
@@ -32,7 +32,7 @@ def replicate(
     return [result for batch in with_progress(done, len(batches), description) for result in batch]
 
 
-def _run(task: Callable[[np.random.Generator], Result], seed: int, batch: range) -> list[Result]:
+def _run(task: Callable[[np.random.Generator], Outcome], seed: int, batch: range) -> list[Outcome]:
     return [task(np.random.default_rng([seed, number])) for number in batch]
 
 

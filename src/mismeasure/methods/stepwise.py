@@ -15,8 +15,7 @@ from mismeasure.display.blocks import Table
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.progress import with_progress
-from mismeasure.results.legacy import recorded
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result, recorded
 from mismeasure.results.search import DIRECTIONS, Refittable, Step, search
 
 if TYPE_CHECKING:
@@ -38,7 +37,7 @@ class Trial:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Selection(Presented):
+class Selection(Result):
     model: Any
     direction: str
     test: str

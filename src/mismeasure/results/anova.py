@@ -15,7 +15,7 @@ from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.methods.ordinal.checks.terms import Check
 from mismeasure.methods.ordinal.options import Request
-from mismeasure.results.legacy import Fit
+from mismeasure.results.fit import Fit
 
 NAME, NULL = "Likelihood ratio", "the smaller model is enough"
 
@@ -25,7 +25,7 @@ class Contestant:
     """A fit is nested in one of the same `family` that has all its `parameters`, and more."""
 
     label: str
-    fit: Fit
+    fit: Any
     request: Request
     family: Hashable
     parameters: frozenset[str]

@@ -1,26 +1,19 @@
 """What every result has, and what every fitted model has."""
 
-import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import wraps
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, ParamSpec, Self, TypeVar
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from mismeasure.data.arrays import Floats
-from mismeasure.data.dataset import Dataset
-from mismeasure.data.errors import InputError
-from mismeasure.data.findings import Finding, RowCount
-from mismeasure.data.io.output import AnyPath
-from mismeasure.data.records import NOT_SAVED, Key
+from mismeasure.data.findings import RowCount
+from mismeasure.data.records import Key
+from mismeasure.display.blocks import Facts, Table
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.inference.optimise import Convergence
-from mismeasure.results.calls import input_path, written_call
-from mismeasure.saving.document import write_fit
+from mismeasure.results.result import Result
 
 _MAKETABLES_COLUMNS = {
     "estimate": "b",
@@ -33,45 +26,7 @@ _MAKETABLES_COLUMNS = {
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Result:
-    kind: ClassVar[str | None] = None  # the word by which a saved fit names it
-
-    findings: tuple[Finding, ...] = ()
-    call: str = ""  # the library call that reproduces it
-    source: Path | None = field(default=None, metadata=NOT_SAVED)  # never to be written over
-
-    def to_dict(self) -> dict[str, Any]:
-        """The result in plain types, ready for JSON. NaN and infinity become None."""
-        findings = [{"code": f.code, "message": str(f)} for f in self.findings]
-        return dict(plain(self._content()), findings=findings)
-
-    def save(self, path: AnyPath) -> None:
-        """Write the fit as JSON for `mm.load`, without any rows of its data."""
-        if self.kind is None:
-            raise InputError("Only a fitted model can be saved; use report or to_dict for this.")
-        write_fit(self._for_saving(), path, self.source)
-
-    def _for_saving(self) -> Self:
-        """The result with whatever its summary would compute from the rows put into fields."""
-        return self
-
-    def _content(self) -> dict[str, Any]:
-        """What `to_dict` holds besides the findings; frames, arrays and dataclasses are fine."""
-        return {}
-
-    def _inputs(self) -> list[str]:
-        """The columns that `predict` reads, by which the header of a file is found."""
-        return []
-
-    def _predictions(self, dataset: Dataset) -> pd.DataFrame:
-        """What `mismeasure predict` writes for each row."""
-        if not hasattr(self, "predict"):
-            raise InputError("This kind of fit makes no predictions for rows.")
-        return pd.DataFrame(self.predict(dataset))
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Fit(Result):
+class PresentedFit(Result):
     """Named estimates with their covariance."""
 
     names: tuple[str, ...]
@@ -160,51 +115,17 @@ class Fit(Result):
             "convergence": self.convergence,
         }
 
+    def _parameter_table(self, title: str = "Estimates", note: str = "") -> Table:
+        table = self.tidy().dropna(axis=1, how="all")
+        return Table(title, table, note or "lower and upper bound a 95% interval.")
 
-Sample = TypeVar("Sample")
-
-
-def require_rows(sample: Sample | None) -> Sample:
-    """The rows that a fit was made from, which a loaded fit no longer has."""
-    if sample is None:
-        raise InputError("A saved fit holds none of its data; pass data, or fit the model again.")
-    return sample
-
-
-def plain(value: Any) -> Any:
-    """Any result's content as lists, dicts, text and finite numbers. A frame goes row by row."""
-    if isinstance(value, pd.DataFrame):
-        value = dict(zip(value.index, value.to_dict("records"), strict=True))
-    elif isinstance(value, pd.Series):
-        value = value.to_dict()
-    elif isinstance(value, np.ndarray | np.generic | pd.Index):
-        value = value.tolist()
-    elif isinstance(value, Result):
-        return value.to_dict()
-    elif is_dataclass(value):
-        value = {part.name: getattr(value, part.name) for part in fields(value)}
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float):
-        return value if np.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
-
-
-Arguments = ParamSpec("Arguments")
-AnyResult = TypeVar("AnyResult", bound=Result)
-
-
-def recorded(function: Callable[Arguments, AnyResult]) -> Callable[Arguments, AnyResult]:
-    """Make a public function note its call and its input file on the result."""
-    signature = inspect.signature(function)
-
-    @wraps(function)
-    def record(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyResult:
-        result = function(*args, **kwargs)
-        bound = signature.bind(*args, **kwargs)
-        call = written_call(function.__name__, bound)
-        return replace(result, call=call, source=input_path(bound.arguments) or result.source)
-
-    return record
+    def _fit_facts(self, model: dict[str, Any]) -> Facts:
+        """The method's own facts about its model, then those that every fit has."""
+        facts = model | {"Rows": str(self.row_count)}
+        if self.n_parameters and not np.isnan(self.loglik):
+            facts["Log-likelihood"] = (
+                f"{self.loglik:,.2f} (AIC {self.aic:,.1f}, BIC {self.bic:,.1f})"
+            )
+        if self.convergence.evaluations:
+            facts["Search"] = str(self.convergence)
+        return Facts("Model", facts)

@@ -16,7 +16,7 @@ from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Table, number
 from mismeasure.display.summary import Summary
 from mismeasure.inference.progress import with_progress
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +43,7 @@ class Path:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Sensitivity(Presented):
+class Sensitivity(Result):
     """One estimate over a grid of assumed error rates."""
 
     term: str

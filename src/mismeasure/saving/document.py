@@ -16,7 +16,19 @@ FORMAT = "mismeasure fit"
 VERSION = 2
 MAX_SAVED_BYTES = 250_000_000
 # Whatever else a fit holds is its kind's own, and stands under "state".
-SHARED_KEYS = ("call", "findings", "rows", "convergence", "tests", "estimates", "designs")
+SHARED_KEYS = (
+    "call",
+    "findings",
+    "rows",
+    "convergence",
+    "tests",
+    "estimates",
+    "designs",
+    "nobs",
+    "loglik",
+    "n_parameters",
+    "intervals",
+)
 
 
 def write_fit(fit: Any, path: AnyPath, source: Path | None) -> None:

@@ -22,7 +22,7 @@ def check_shapes(value: Any, lengths: Mapping[str, int]) -> None:
 
 
 def _check_record(record: Any, lengths: dict[str, int]) -> None:
-    parts = [(part, getattr(record, part.name)) for part in saved_fields(type(record))]
+    parts = [(part, getattr(record, part.name)) for part in saved_fields(record.__class__)]
     try:
         implied = record._lengths() if hasattr(record, "_lengths") else {}
     except (ValueError, LookupError, TypeError):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from mismeasure.data.dataset import Dataset
     from mismeasure.data.findings import Finding
-    from mismeasure.results.legacy_presented import Presented
+    from mismeasure.results.result import Result
 
 
 @Parameter(name="*", group="Output")
@@ -42,7 +42,7 @@ class Output:
         if self.plots and self.plots.exists() and not self.plots.is_dir():
             raise InputError(f"--plots needs a folder, but {quoted(self.plots, 200)} is a file.")
 
-    def emit(self, result: "Presented") -> None:
+    def emit(self, result: "Result") -> None:
         """Write the files asked for; then the result to stdout and its findings to stderr."""
         if self.report:
             with working("Writing the report"):
@@ -72,7 +72,7 @@ class FitOutput(Output):
     def _files(self) -> list[Path | None]:
         return [*super()._files(), self.save]
 
-    def emit(self, result: "Presented", saved: "Presented | None" = None) -> None:
+    def emit(self, result: "Result", saved: "Result | None" = None) -> None:
         """`saved` is the fit, if `result` is something made from it."""
         if self.save:
             (result if saved is None else saved).save(self.save)

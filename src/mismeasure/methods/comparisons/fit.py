@@ -17,7 +17,7 @@ from mismeasure.methods.comparisons.graph import separate_sets
 from mismeasure.methods.comparisons.noise import FEWEST_REPEATED, GUESSING, Repeats
 from mismeasure.methods.comparisons.result import Comparisons, Sample
 from mismeasure.methods.comparisons.statements import Statements
-from mismeasure.results.legacy import recorded
+from mismeasure.results.result import recorded
 
 FEW_FOR_EACH_PAIR = 3
 # Noting a given rate only past this level keeps the note rare when the rate is right.

@@ -23,8 +23,8 @@ from mismeasure.methods.comparisons.depth import Depths, depths_by_class
 from mismeasure.methods.comparisons.noise import Repeats, corrected
 from mismeasure.methods.comparisons.statements import MAX_CLASSES, Labels, Statements
 from mismeasure.methods.comparisons.summary import FORMATS, summarise
-from mismeasure.results.legacy import require_rows
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

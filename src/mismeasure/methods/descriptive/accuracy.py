@@ -20,8 +20,8 @@ from mismeasure.inference.algebra import central_differences
 from mismeasure.inference.identifiability import without
 from mismeasure.inference.intervals import propagated_interval, wald_interval, wilson_interval
 from mismeasure.methods.descriptive.cells import Cells
-from mismeasure.results.legacy import recorded
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,8 +18,8 @@ from mismeasure.display.summary import Summary
 from mismeasure.inference.identifiability import without
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.methods.descriptive.double_sample import DoubleSample, parameters
-from mismeasure.results.legacy import recorded
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

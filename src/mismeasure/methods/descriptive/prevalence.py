@@ -21,8 +21,8 @@ from mismeasure.display.summary import Summary
 from mismeasure.inference.intervals import wilson_interval
 from mismeasure.methods.descriptive.adjustment import FromChecks, FromRates, apparent
 from mismeasure.methods.descriptive.cells import Cells
-from mismeasure.results.legacy import recorded
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -23,7 +23,7 @@ from mismeasure.methods.discriminant.bayes import (
 )
 from mismeasure.methods.discriminant.predictors import prepare
 from mismeasure.methods.discriminant.result import Discriminant
-from mismeasure.results.legacy import recorded, require_rows
+from mismeasure.results.result import recorded, require_rows
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,7 @@ from mismeasure.methods.discriminant import validation
 from mismeasure.methods.discriminant.arguments import generator
 from mismeasure.methods.discriminant.predictors import Prepared
 from mismeasure.methods.discriminant.rule import Procedure, Trained, has_plain_costs
-from mismeasure.results.legacy import require_rows
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,7 +50,7 @@ class Training:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ErrorEstimate(Presented):
+class ErrorEstimate(Result):
     """`rate` is the share of rows called wrongly. `rms` is NaN unless the method gives one."""
 
     method: str

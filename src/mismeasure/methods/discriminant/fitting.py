@@ -17,7 +17,7 @@ from mismeasure.methods.discriminant.result import Discriminant
 from mismeasure.methods.discriminant.rule import fit_rule
 from mismeasure.methods.discriminant.scatter import SINGULAR, Sample
 from mismeasure.methods.discriminant.selection import Stepwise, stepwise_of
-from mismeasure.results.legacy import recorded
+from mismeasure.results.result import recorded
 
 FEWEST_SERIAL_ROWS = 20
 

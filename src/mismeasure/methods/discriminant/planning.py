@@ -23,8 +23,7 @@ from mismeasure.methods.discriminant.arguments import (
 )
 from mismeasure.methods.discriminant.moments import Moments, Setting
 from mismeasure.methods.discriminant.scatter import whitener
-from mismeasure.results.legacy import recorded
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result, recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +41,7 @@ ASSUMPTIONS = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ErrorMoments(Presented):
+class ErrorMoments(Result):
     """Moments of the true error and of its Bayesian estimate, over repeated samples."""
 
     setting: Setting
@@ -214,7 +213,7 @@ class Study:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class SampleSize(Presented):
+class SampleSize(Result):
     """`n` rows, in both groups together, and any more, keep the RMS within `target`."""
 
     n: int

@@ -24,7 +24,7 @@ from mismeasure.display.figures import (
     plain_ticks,
 )
 from mismeasure.methods.discriminant.moments import Setting
-from mismeasure.results.legacy import require_rows
+from mismeasure.results.result import require_rows
 
 if TYPE_CHECKING:
     from mismeasure.methods.discriminant.result import Discriminant

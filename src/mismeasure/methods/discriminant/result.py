@@ -24,8 +24,7 @@ from mismeasure.methods.discriminant.estimates import ErrorEstimate, Estimator, 
 from mismeasure.methods.discriminant.predictors import Predictors
 from mismeasure.methods.discriminant.rule import Rule
 from mismeasure.methods.discriminant.selection import Stepwise
-from mismeasure.results.legacy import recorded, require_rows
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result, recorded, require_rows
 from mismeasure.results.search import Step
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ class Assessment:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Discriminant(Presented):
+class Discriminant(Result):
     kind = "discriminant"
 
     group: str

@@ -19,7 +19,7 @@ from mismeasure.methods.editing.opening import open_rows
 from mismeasure.methods.editing.recipe import FAMILIES
 from mismeasure.methods.editing.result import ContaminationFit
 from mismeasure.methods.editing.units import UnitErrors, unit_shifts
-from mismeasure.results.legacy import recorded
+from mismeasure.results.result import recorded
 
 
 @recorded

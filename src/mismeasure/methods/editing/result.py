@@ -23,8 +23,8 @@ from mismeasure.methods.editing.model import ContaminationModel
 from mismeasure.methods.editing.opening import Sample, open_sample
 from mismeasure.methods.editing.reviewing import Review
 from mismeasure.methods.editing.targets import Request
-from mismeasure.results.legacy import recorded, require_rows
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import recorded, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -21,8 +21,7 @@ from mismeasure.methods.editing.prediction import Predictions
 from mismeasure.methods.editing.records import Records, aligned, domains_of, weights_of
 from mismeasure.methods.editing.selection import Selection
 from mismeasure.methods.editing.targets import LEVEL, Request
-from mismeasure.results.legacy import recorded
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result, recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +34,7 @@ LISTED_BEYOND = 50  # unselected records that a report lists below the selected 
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Review(Presented):
+class Review(Result):
     selection: Selection
     fit: "ContaminationFit | None" = None
     sample: Sample | None = None

@@ -8,7 +8,7 @@ from mismeasure.data.knowledge import Misclassified
 from mismeasure.methods.ordinal.options import Request, nodes_of
 from mismeasure.methods.ordinal.result import OrdinalFit
 from mismeasure.methods.ordinal.stereotype import StereotypeFit
-from mismeasure.results.legacy import recorded
+from mismeasure.results.result import recorded
 
 
 @recorded

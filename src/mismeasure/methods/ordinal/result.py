@@ -36,8 +36,8 @@ from mismeasure.models.mixed.profiles import profile
 from mismeasure.results import anova as comparison
 from mismeasure.results.effects import marginal_effects
 from mismeasure.results.grid import Covariates
-from mismeasure.results.legacy import recorded, require_rows
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import recorded, require_rows
 from mismeasure.results.sensitivity import Sensitivity
 
 if TYPE_CHECKING:

@@ -29,8 +29,8 @@ from mismeasure.models.mixed.model import Part
 from mismeasure.models.mixed.prediction import prediction_frame, rows_to_predict
 from mismeasure.results import anova as comparison
 from mismeasure.results.grid import Covariates
-from mismeasure.results.legacy import recorded, require_rows
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import recorded, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

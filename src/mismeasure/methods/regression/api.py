@@ -6,7 +6,7 @@ from mismeasure.data.dataset import Data
 from mismeasure.data.errors import check_choice
 from mismeasure.data.knowledge import Misclassified
 from mismeasure.data.labels import check_binary
-from mismeasure.results.legacy import recorded
+from mismeasure.results.result import recorded
 
 METHODS = ("likelihood", "design", "score")
 INSTRUMENT_METHODS = ("moments", "linear", "kernel", "sieve", "minimum_distance", "bounds")

@@ -19,7 +19,7 @@ from mismeasure.methods.regression.options import Problem
 from mismeasure.methods.regression.result import Extras, Regression
 from mismeasure.models.corrected_score import corrected_score
 from mismeasure.models.two_phase.guess import guess_at, guess_features, guess_from_rates
-from mismeasure.results.legacy import require_rows
+from mismeasure.results.result import require_rows
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -31,7 +31,7 @@ from mismeasure.models.latent.identification import (
 )
 from mismeasure.models.latent.likelihood import mixture_of
 from mismeasure.models.latent.solution import Estimate, Likelihood
-from mismeasure.results.legacy import require_rows
+from mismeasure.results.result import require_rows
 
 # Past this many rows × columns² × coefficients, coefficients get Wald limits by default.
 PROFILE_WORK = 1e8

@@ -12,7 +12,7 @@ from mismeasure.methods.regression.options import Problem, options_for
 from mismeasure.methods.regression.result import Regression
 from mismeasure.models.corrected_score import shape_test
 from mismeasure.models.latent.kernel import FAMILIES
-from mismeasure.results.legacy import require_rows
+from mismeasure.results.result import require_rows
 
 ESTIMATORS: dict[str, type[Regression]] = {
     "likelihood": LikelihoodRegression,

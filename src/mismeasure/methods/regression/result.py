@@ -28,8 +28,8 @@ from mismeasure.methods.regression.options import Problem
 from mismeasure.models.corrected_score import corrected_score
 from mismeasure.models.families.glm import mean_at
 from mismeasure.models.latent.solution import Estimate, Likelihood, naive_estimate
-from mismeasure.results.legacy import recorded, require_rows
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import recorded, require_rows
 from mismeasure.results.sensitivity import NO_ANSWER, Sensitivity, sensitivity_analysis
 
 if TYPE_CHECKING:

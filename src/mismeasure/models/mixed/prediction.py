@@ -16,7 +16,7 @@ from mismeasure.methods.ordinal.options import Request
 from mismeasure.models.families.cumulative import Columns
 from mismeasure.models.mixed.coordinates import effect_covariance, term_spans
 from mismeasure.models.mixed.model import Model, RandomPart, Unseen
-from mismeasure.results.legacy import require_rows
+from mismeasure.results.result import require_rows
 
 EFFECTS = ("mode", "zero", "marginal")
 REACH = 7.0  # standard deviations of the random effect that an average covers

@@ -18,5 +18,23 @@ def unpacked(data: Any) -> Any:
     if "$float" in data:
         return decode(data, float)
     if data.keys() == {"shape", "order", "values"} and isinstance(data["order"], str):
-        return np.array(unpacked(data["values"])).reshape(data["shape"], order=data["order"])
+        order: Any = data["order"]
+        return np.array(unpacked(data["values"])).reshape(data["shape"], order=order)
     return {key: unpacked(item) for key, item in data.items() if key != "$type"}
+
+
+def parameter(name: str, role: str, **more: Any) -> Record:
+    return {"name": name, "role": role, **more}
+
+
+def gather_estimates(fit: Record, parameters: list[Record], **more: Any) -> None:
+    """Move the keys that every fit had into one record. `more` adds to it, or overrules."""
+    names, undetermined = fit.pop("names"), fit.pop("undetermined")
+    fit["estimates"] = {
+        "parameters": parameters,
+        "values": fit["estimates"],
+        "undetermined": np.array([name in undetermined for name in names], bool),
+        "covariance": fit.pop("covariance"),
+        "df": np.full(len(names), np.inf),
+        **more,
+    }

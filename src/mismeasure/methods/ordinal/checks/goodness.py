@@ -29,7 +29,7 @@ from mismeasure.methods.ordinal.checks.terms import (
 from mismeasure.methods.ordinal.fitting import Solution
 from mismeasure.models.families.cumulative import row_codes
 from mismeasure.models.mixed.prediction import probabilities
-from mismeasure.results.legacy import require_rows
+from mismeasure.results.result import require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

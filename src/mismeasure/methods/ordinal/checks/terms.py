@@ -18,13 +18,13 @@ from mismeasure.inference.progress import with_progress
 from mismeasure.methods.ordinal.checks.brant import brant
 from mismeasure.methods.ordinal.fitting import MAX_PARAMETERS, Solution
 from mismeasure.models.families.cumulative import Columns
-from mismeasure.results.legacy_presented import Presented
+from mismeasure.results.result import Result
 
 SIGNIFICANT = 0.05
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Check(Presented):
+class Check(Result):
     """Several tests of one thing. `statistic`, `df` and `pvalue` are those of the leading one."""
 
     test: HypothesisTest

@@ -25,7 +25,7 @@ from mismeasure.methods.regression.instrument.kernel.window import fits_on_grid
 from mismeasure.methods.regression.instrument.result import InstrumentFit
 from mismeasure.methods.regression.instrument.rows import Sample
 from mismeasure.methods.regression.instrument.settings import Settings
-from mismeasure.results.legacy import require_rows
+from mismeasure.results.result import require_rows
 
 MEAN_METHODS = ("moments", "linear", "kernel", "bounds")
 CHOICE_METHODS = ("sieve", "minimum_distance")

@@ -40,8 +40,8 @@ from mismeasure.methods.regression.instrument.forms import in_form
 from mismeasure.methods.regression.instrument.frame import Problem
 from mismeasure.methods.regression.instrument.rows import Sample
 from mismeasure.methods.regression.instrument.settings import resampling
-from mismeasure.results.legacy import recorded, require_rows
-from mismeasure.results.legacy_presented import PresentedFit
+from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.result import recorded, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

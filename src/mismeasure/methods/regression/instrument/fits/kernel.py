@@ -33,7 +33,7 @@ from mismeasure.methods.regression.instrument.kernel.window import (
 )
 from mismeasure.methods.regression.instrument.result import InstrumentFit, resampled
 from mismeasure.methods.regression.instrument.rows import Sample
-from mismeasure.results.legacy import require_rows
+from mismeasure.results.result import require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
