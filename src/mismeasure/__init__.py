@@ -21,10 +21,10 @@ if TYPE_CHECKING:
         DiscriminantClassifier as DiscriminantClassifier,
     )
     from mismeasure.methods.discriminant.estimators import StepwiseSelector as StepwiseSelector
-    from mismeasure.methods.editing import ContaminationModel as ContaminationModel
-    from mismeasure.methods.editing import contamination as contamination
-    from mismeasure.methods.editing import example_survey as example_survey
-    from mismeasure.methods.editing import review as review
+    from mismeasure.methods.editing.contamination.api import contamination as contamination
+    from mismeasure.methods.editing.core.model import ContaminationModel as ContaminationModel
+    from mismeasure.methods.editing.example import example_survey as example_survey
+    from mismeasure.methods.editing.review.api import review as review
     from mismeasure.methods.ordinal.api import ordinal as ordinal
     from mismeasure.methods.ordinal.api import stereotype as stereotype
     from mismeasure.methods.ordinal.classes import percentile_classes as percentile_classes
@@ -47,10 +47,10 @@ _HOMES = {
     "sample_size": "methods.discriminant",
     "DiscriminantClassifier": "methods.discriminant.estimators",
     "StepwiseSelector": "methods.discriminant.estimators",
-    "ContaminationModel": "methods.editing",
-    "example_survey": "methods.editing",
-    "contamination": "methods.editing",
-    "review": "methods.editing",
+    "ContaminationModel": "methods.editing.core.model",
+    "example_survey": "methods.editing.example",
+    "contamination": "methods.editing.contamination.api",
+    "review": "methods.editing.review.api",
     "accuracy": "methods.descriptive.accuracy",
     "count_rates": "methods.descriptive.counts",
     "prevalence": "methods.descriptive.prevalence",

@@ -68,10 +68,12 @@ def test_maximum_and_covariance_match_a_direct_likelihood_with_gaps_and_overlapp
         return direct_loglik(frame, *unpack(theta), *theta[7:9], shares, shifts)
 
     errors = fit.std_errors.to_numpy()
-    assert fit.loglik == pytest.approx(loglik(fit.estimates), abs=1e-8)
+    assert fit.loglik == pytest.approx(loglik(fit.estimates.values), abs=1e-8)
     scale = np.outer(errors, errors)
     assert_allclose(
-        fit.cov / scale, numerical_covariance(loglik, fit.estimates, errors) / scale, atol=1e-3
+        fit.cov / scale,
+        numerical_covariance(loglik, fit.estimates.values, errors) / scale,
+        atol=1e-3,
     )
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import mismeasure as mm
 from calibration.editing import error_left, simulate
-from mismeasure.methods.editing.ranking import falling_order
+from mismeasure.methods.editing.review.ranking import falling_order
 
 FORMULA = "turnover + costs + investment ~ staff"
 

@@ -15,7 +15,7 @@ Repeated = Annotated[tuple[str, ...], Parameter(show_default=False)]
 
 @Parameter(name="*", group="Model")
 @dataclass(frozen=True, kw_only=True)
-class Model:
+class EditModelOptions:
     family: Literal["lognormal", "normal"] = "lognormal"
     """lognormal logs the responses and numeric covariates, which suits amounts of money."""
     by: Repeated = ()
@@ -42,7 +42,7 @@ class Model:
 
 @Parameter(name="*", group="Review")
 @dataclass(frozen=True, kw_only=True)
-class Accuracy:
+class EditReviewOptions:
     threshold: Repeated = ()
     """The error that may stay in a total: 1% by default. NAME=VALUE by response or domain."""
     weights: str | None = None
@@ -62,8 +62,8 @@ def edit(
     formula: str,
     /,
     *,
-    model: Model = Model(),
-    accuracy: Accuracy = Accuracy(),
+    model: EditModelOptions = EditModelOptions(),
+    accuracy: EditReviewOptions = EditReviewOptions(),
     reading: Reading = Reading(),
     output: RowOutput = RowOutput(),
 ) -> None:
@@ -78,10 +78,8 @@ def edit(
     """
     output.check(file)
     strata, domains = split(model.by), split(accuracy.domain)
-    threshold, totals = (
-        _numbers("--threshold", accuracy.threshold),
-        _numbers("--totals", accuracy.totals),
-    )
+    threshold = _numbers("--threshold", accuracy.threshold)
+    totals = _numbers("--totals", accuracy.totals)
     data = reading.open(file, *strata, *domains, accuracy.weights, *output.ids, formula=formula)
     options = asdict(model)
     options.update(by=strata or None, unit_errors=list(model.unit_errors) or None)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-# Share of firms, turnover per employee (thousands), its spread, and the chance of any investment.
+# Share of firms, turnover per employee (thousands), its spread, and the share that invest.
 SECTORS = {
     "construction": (0.20, 160, 0.30, 0.70),
     "manufacturing": (0.22, 240, 0.35, 0.90),

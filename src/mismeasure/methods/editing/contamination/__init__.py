@@ -1,0 +1,1 @@
+"""The contamination model, in which an error hits a whole record."""

@@ -1,0 +1,1 @@
+"""The mixture of right and wrong records: its likelihood, its solution and its predictions."""

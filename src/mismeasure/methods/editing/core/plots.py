@@ -1,0 +1,205 @@
+"""Plots of records against a model, and of the search for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.special import chdtrc, expit
+
+from mismeasure.data.arguments import as_names
+from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.errors import check_choice, printable
+from mismeasure.data.formula.expressions import expression
+from mismeasure.display.figures import BLUE, GREY, INK, ORANGE, RED, new_figure, plain_ticks
+from mismeasure.methods.editing.core.model import ScoredFrame, ScoredRows
+from mismeasure.methods.editing.core.parameters import LOG_ALPHA, LOGIT_RATE
+
+MOST_POINTS = 4_000  # of each kind; more would only hide one another
+MOST_PANELS = 6
+
+
+@dataclass(frozen=True)
+class MarkedRecords:
+    """Records to draw: columns by name, and which records stand out."""
+
+    columns: dict[str, Floats]
+    predictions: dict[str, Floats]
+    is_log: bool
+    outlier: Bools
+    selected: Bools
+
+    def plots(self) -> dict[str, Callable[..., Figure]]:
+        return {"records": partial(flagged_records, self), "matrix": partial(scatter_matrix, self)}
+
+    def scatter(self, axes: Axes, x: Floats, y: Floats) -> None:
+        kinds = [
+            ("other", ~self.outlier & ~self.selected, GREY, ".", 14),
+            ("flagged only", self.outlier & ~self.selected, ORANGE, "^", 16),
+            ("selected only", ~self.outlier & self.selected, BLUE, "s", 13),
+            ("flagged and selected", self.outlier & self.selected, RED, "D", 14),
+        ]
+        x, y = self._placed(axes, "x", x), self._placed(axes, "y", y)
+        for label, mask, colour, marker, size in kinds:
+            if len(rows := np.flatnonzero(mask)):
+                if not (self.selected.any() and self.outlier.any()):
+                    label = label.removesuffix(" only")
+                drawn = rows[:: 1 + len(rows) // MOST_POINTS]
+                style: dict[str, Any] = {"color": colour, "marker": marker, "linewidths": 0}
+                axes.scatter(x[drawn], y[drawn], size, label=f"{label} ({len(rows):,})", **style)
+
+    def _placed(self, axes: Axes, direction: str, values: Floats) -> Floats:
+        """On a log axis, zeros go in a margin behind a dotted line."""
+        if not self._is_log(values):
+            return values
+        axes.set(**{f"{direction}scale": "log"})
+        plain_ticks(getattr(axes, f"{direction}axis"))
+        if not (values == 0).any():
+            return values
+        least = values[values > 0].min()
+        (axes.axvline if direction == "x" else axes.axhline)(least / 2, color=GREY, ls=":", lw=0.8)
+        return np.where(values == 0, least / 4, values)
+
+    def _is_log(self, values: Floats) -> bool:
+        return bool(self.is_log and (values > 0).any() and not (values < 0).any())
+
+    def finish(self, figure: Figure, axes: Axes, title: str) -> Figure:
+        if any(self._is_log(values) and (values == 0).any() for values in self.columns.values()):
+            title += " (zeros lie beyond the dotted line)"
+        figure.suptitle(title, x=0.01, ha="left")
+        across = 4 if figure.get_figwidth() > 8 else 2
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=across)
+        return figure
+
+
+def of_rows(scored: ScoredFrame, selected: Bools | None = None) -> dict[str, Callable[..., Figure]]:
+    selected = np.zeros_like(scored.outlier) if selected is None else selected
+    transform, predictions = scored.model.transform, scored.predictions
+    reported = dict(zip(transform.responses, predictions.reported, strict=True))
+    expected = dict(zip(transform.responses, predictions.expected, strict=True))
+    columns = reported | _covariates(scored)
+    marked = MarkedRecords(columns, expected, transform.is_lognormal, scored.outlier, selected)
+    plots = marked.plots()
+    if (scored.distance > 0).any():
+        plots["qq"] = partial(distances, scored)
+    return plots
+
+
+def _covariates(scored: ScoredFrame) -> dict[str, Floats]:
+    design, dataset = scored.model.transform.design, scored.dataset
+    factors = (f for term in design.formula.terms for f in term if f not in design.levels)
+    names = (name for factor in factors for name in expression(factor).columns)
+    return {name: dataset.numbers(name) for name in names if dataset.is_numeric(name)}
+
+
+def flagged_records(marked: MarkedRecords, x: str | None = None, y: str | None = None) -> Figure:
+    """Each response against its prediction; or the column `y` against the column `x`."""
+    pairs = [(f"predicted {name}", name) for name in marked.predictions][:MOST_PANELS]
+    columns = marked.columns | {f"predicted {name}": v for name, v in marked.predictions.items()}
+    if x or y:
+        y = y or pairs[0][1]
+        pairs = [(x or f"predicted {y}", y)]
+        check_choice("y", y, marked.columns)
+        check_choice("x", pairs[0][0], columns)
+    figure, panels = new_panels(len(pairs), 3.6)
+    for axes, (across, up) in zip(panels, pairs, strict=True):
+        marked.scatter(axes, columns[across], columns[up])
+        axes.set(xlabel=printable(across), ylabel=f"reported {printable(up)}")
+    return marked.finish(figure, panels[0], "Records that stand out")
+
+
+def scatter_matrix(marked: MarkedRecords, columns: Sequence[str] = ()) -> Figure:
+    """Every pair of columns, with a box plot of each on the diagonal."""
+    names = as_names("columns", columns) or list(marked.columns)[:MOST_PANELS]
+    for name in names:
+        check_choice("columns", name, marked.columns)
+    side = max(1.9 * len(names), 6.5)
+    figure = new_figure(side, side if len(names) > 1 else 2.5)
+    grid = figure.subplots(len(names), len(names), sharex="col", squeeze=False)
+    for (row, column), axes in np.ndenumerate(grid):
+        values = marked.columns[names[column]]
+        if row == column:
+            _box(marked, axes, values)
+        else:
+            marked.scatter(axes, values, marked.columns[names[row]])
+        axes.tick_params(labelsize=7.5)
+        if row == len(names) - 1:
+            axes.set_xlabel(printable(names[column]))
+        if column == 0:
+            axes.set_ylabel(printable(names[row]))
+    return marked.finish(figure, grid[-1, 0], "Reported values")
+
+
+def _box(marked: MarkedRecords, axes: Axes, values: Floats) -> None:
+    """Quartiles and range, with the records that stand out above them."""
+    standing_out = np.where(marked.outlier | marked.selected, values, np.nan)
+    marked.scatter(axes, standing_out, np.full(len(values), -0.5))
+    shown = values[values > 0] if axes.get_xscale() == "log" else values[~np.isnan(values)]
+    axes.boxplot(
+        shown,
+        whis=(0, 100),
+        orientation="horizontal",
+        positions=[-1],
+        widths=0.35,
+        medianprops={"color": INK},
+        manage_ticks=False,
+    )
+    axes.set(yticks=[], ylim=(-1.5, -0.1))
+    axes.spines["left"].set_visible(False)
+
+
+def distances(scored: ScoredRows) -> Figure:
+    """Squared Mahalanobis distances against their quantiles, (1 − w)χ²(d) + wχ²(d/α)."""
+    rate, alpha = scored.model.main.rate, 1 + scored.model.main.inflation
+    distance, seen = scored.distance, scored.modelled.sum(axis=0)
+    rows = np.flatnonzero((seen > 0) & (distance > 0))
+    rows = rows[np.argsort(-distance[rows])]
+    # The far tail is the point of the plot, so places are spaced geometrically from the top.
+    places = np.unique(np.geomspace(1, len(rows), MOST_POINTS).astype(int))
+    shares = np.bincount(seen[rows]) / len(rows)
+    grid = np.geomspace(1e-8, 200 * alpha, 3_000)
+    beyond = sum(
+        share * ((1 - rate) * chdtrc(df, grid) + rate * chdtrc(df, grid / alpha))
+        for df, share in enumerate(shares[1:], 1)
+    )
+    expected = np.interp(-(places - 0.5) / len(rows), -np.asarray(beyond), grid)
+    drawn = rows[places - 1]
+    figure = new_figure(5.6, 4.6)
+    axes = figure.subplots()
+    axes.plot(expected[[0, -1]], expected[[0, -1]], color=INK, lw=0.8)
+    marked = MarkedRecords({}, {}, True, scored.outlier[drawn], np.zeros(len(drawn), bool))
+    marked.scatter(axes, expected, distance[drawn])
+    axes.set(xlabel="squared distance expected under the model", ylabel="squared distance observed")
+    axes.set(xlim=(0.05, None), ylim=(0.05, None), title="Points follow the line if the model fits")
+    axes.legend(axes.collections, ["other", "flagged"][: len(axes.collections)], loc="upper left")
+    return figure
+
+
+def search_path(loglik: Sequence[float], trace: Floats) -> Figure:
+    figure, panels = new_panels(3, 2.8)
+    lines = {
+        "Log-likelihood": np.array(loglik),
+        "Rate": expit(trace[:, LOGIT_RATE]),
+        "Inflation": np.expm1(trace[:, LOG_ALPHA]),
+    }
+    for axes, (title, values) in zip(panels, lines.items(), strict=True):
+        axes.plot(values, marker="o", markersize=3.5)
+        axes.set(title=title, xlabel="step")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.ticklabel_format(axis="y", useOffset=False)
+    if lines["Inflation"].max() > 100 * lines["Inflation"].min():
+        panels[-1].set_yscale("log")
+        plain_ticks(panels[-1].yaxis)
+    figure.suptitle("The path of the fit", x=0.01, ha="left")
+    return figure
+
+
+def new_panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
+    across = min(count, 3) if count != 4 else 2
+    down = -(-count // across)
+    figure = new_figure(max(3.3 * across, 6.8), height * down + 0.5)
+    return figure, [figure.add_subplot(down, across, index + 1) for index in range(count)]

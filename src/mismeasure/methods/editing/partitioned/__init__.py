@@ -1,0 +1,1 @@
+"""Fitting and reviewing data that is too large for memory."""

@@ -1,0 +1,1 @@
+"""Choosing the records to check, from any predictions of their true values."""
