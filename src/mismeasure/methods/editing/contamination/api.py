@@ -9,13 +9,8 @@ from mismeasure.methods.editing.contamination import findings, fitting, strata
 from mismeasure.methods.editing.contamination.result import ContaminationFit
 from mismeasure.methods.editing.core.components import UnitErrors, unit_shifts
 from mismeasure.methods.editing.core.solve import ContaminationOptions
-from mismeasure.methods.editing.core.transform import FAMILIES, EditingFrame
-from mismeasure.methods.editing.partitioned.fitting import (
-    AnyScored,
-    PartitionedFrame,
-    ScoredPartitions,
-    tally_of,
-)
+from mismeasure.methods.editing.core.transform import FAMILIES
+from mismeasure.methods.editing.partitioned.fitting import tally_of
 from mismeasure.results.result import recorded
 
 
@@ -70,24 +65,21 @@ def contamination(
         tolerance=tolerance,
         max_iterations=max_iterations,
     )
+    strata.check_size(frame.transform, len(options.shifts))
     return _fit(frame, options, incomplete, outlier_threshold)
 
 
 def _fit(
-    frame: EditingFrame | PartitionedFrame,
+    frame: fitting.AnyFrame,
     options: ContaminationOptions,
     incomplete: str,
     outlier_threshold: float,
 ) -> ContaminationFit:
-    strata.check_size(frame.transform, len(options.shifts))
     used, row_count = fitting.used_cells(frame.census, incomplete)
     solution = strata.solve(frame, used, options)
     model = fitting.model_of(solution, frame.transform, outlier_threshold)
     estimates, block_errors = fitting.estimates_of(solution.main, model, options)
-    if isinstance(frame, PartitionedFrame):
-        scored: AnyScored = ScoredPartitions(model, frame.partitions)
-    else:
-        scored = model.score(frame.dataset, frame)
+    scored = fitting.score(model, frame)
     tally = tally_of(scored)
     return ContaminationFit(
         estimates=estimates,
@@ -109,7 +101,7 @@ def _fit(
             *findings.about_the_fit(solution, tally, row_count.used, block_errors),
             *findings.about_the_strata(solution, frame.transform),
             *findings.about_the_rows(tally, model),
-            *scored.shown.dataset.findings,
+            *scored.dataset.findings,
         ),
         scored=scored,
     )

@@ -1,5 +1,7 @@
 """From a frame to the model, and to estimates on the user's scale."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
@@ -11,19 +13,19 @@ from mismeasure.inference.algebra import transformed
 from mismeasure.inference.estimates import Estimates, Parameter, Role
 from mismeasure.methods.editing.contamination.strata import OWN, ContaminationSolution, SolutionPair
 from mismeasure.methods.editing.core.cells import CellCensus
-from mismeasure.methods.editing.core.model import ContaminationModel
+from mismeasure.methods.editing.core.model import ContaminationModel, ScoredFrame
 from mismeasure.methods.editing.core.parameters import FIRST_UNIT, LOG_ALPHA, LOGIT_RATE
 from mismeasure.methods.editing.core.solve import ContaminationOptions
 from mismeasure.methods.editing.core.transform import EditingFrame, EditingTransform
-from mismeasure.methods.editing.partitioned.fitting import PartitionedFrame
+from mismeasure.methods.editing.partitioned.fitting import PartitionedFrame, ScoredPartitions
+
+AnyFrame: TypeAlias = EditingFrame | PartitionedFrame
 
 DRAW_PAIRS, POOLED_PAIRS = 8, 500
 AMPLE_ROWS = 300
 
 
-def read_frame(
-    formula: str, data: Data, family: str, by: tuple[str, ...]
-) -> EditingFrame | PartitionedFrame:
+def read_frame(formula: str, data: Data, family: str, by: tuple[str, ...]) -> AnyFrame:
     if is_partitioned(data):
         return PartitionedFrame.of(formula, data, family, by)
     parsed, dataset = read_formula(formula, data, *by)
@@ -57,6 +59,12 @@ def model_of(
         solution.stratified.mixture.parameters if solution.stratified else None,
         tuple(np.flatnonzero(solution.status == OWN).tolist()),
     )
+
+
+def score(model: ContaminationModel, frame: AnyFrame) -> ScoredFrame | ScoredPartitions:
+    if isinstance(frame, PartitionedFrame):
+        return ScoredPartitions(model, frame.partitions)
+    return model.score(frame.dataset, frame)
 
 
 def estimates_of(

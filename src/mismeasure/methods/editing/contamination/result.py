@@ -81,7 +81,7 @@ class ContaminationFit(ContaminationState):
         if data is not None:
             findings = [finding for finding in findings if finding.code not in ABOUT_ROWS]
             findings += about_the_rows(tally_of(scored), self.model)
-        findings += scored.shown.dataset.findings
+        findings += scored.dataset.findings
         return Review.of(selection, findings, fit=self, shown=scored.shown)
 
     def _scored(self, data: Data) -> AnyScored:

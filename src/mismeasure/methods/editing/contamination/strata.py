@@ -81,10 +81,10 @@ def solve(frame: CellSource, used: Bools, options: ContaminationOptions) -> Cont
 
 
 def check_size(transform: EditingTransform, classes: int) -> None:
-    k, strata = block_size(len(transform.centre), len(transform.responses)), len(transform.strata)
+    k = block_size(len(transform.centre), len(transform.responses))
     check_limit("coefficients and covariances", k, MAX_BLOCK_PARAMETERS)
-    size = (k + classes + 1) ** 2
-    check_limit("strata for a model of this size", strata, MAX_INFORMATION_ENTRIES // size)
+    most_strata = MAX_INFORMATION_ENTRIES // (k + classes + 1) ** 2
+    check_limit("strata for a model of this size", len(transform.strata), most_strata)
 
 
 def smallest_stratum(q: int, p: int) -> int:

@@ -18,12 +18,7 @@ from mismeasure.data.records import Among, Axes
 from mismeasure.methods.editing.core import prediction
 from mismeasure.methods.editing.core.cells import CellCensus
 from mismeasure.methods.editing.core.components import unit_labels
-from mismeasure.methods.editing.core.parameters import (
-    FIRST_UNIT,
-    LOG_ALPHA,
-    EditingParameters,
-    block_size,
-)
+from mismeasure.methods.editing.core.parameters import LOG_ALPHA, EditingParameters, block_size
 from mismeasure.methods.editing.core.prediction import RecordPredictions
 from mismeasure.methods.editing.core.solve import ContaminationOptions
 from mismeasure.methods.editing.core.transform import (
@@ -121,14 +116,14 @@ class ContaminationModel:
         return np.where(census.has_covariates, block[census.stratum], -1)
 
     def _lengths(self) -> dict[str, int]:
-        """Refuses what no mark can express, because kernels would read beyond their arrays."""
+        """It also refuses what no mark on a field can express."""
         pooled, main = self.pooled, self.main
         if len(pooled.coef) != 1 or not len(pooled.shifts):
             raise ValueError("the pooled fit needs one block, and the class without a unit error")
         if not (pooled.is_finite and main.is_finite and np.array_equal(main.shifts, pooled.shifts)):
             raise ValueError("both fits need finite parameters, and the same unit errors")
         q, p = len(self.transform.design.names), len(self.transform.responses)
-        n_shared = FIRST_UNIT + len(pooled.shifts) - 1
+        n_shared = len(pooled.shifts) + 1  # log α, logit w, and each class but the first
         return {
             "coefficients": q,
             "responses": p,

@@ -45,7 +45,8 @@ class MarkedRecords:
         ]
         x, y = self._placed(axes, "x", x), self._placed(axes, "y", y)
         for label, mask, colour, marker, size in kinds:
-            if len(rows := np.flatnonzero(mask)):
+            rows = np.flatnonzero(mask)
+            if len(rows):
                 if not (self.selected.any() and self.outlier.any()):
                     label = label.removesuffix(" only")
                 drawn = rows[:: 1 + len(rows) // MOST_POINTS]

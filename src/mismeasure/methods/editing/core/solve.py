@@ -72,6 +72,15 @@ class ContaminationOptions:
     def start(self) -> Floats:
         return np.array([np.log1p(self.inflation), logit(self.rate)])
 
+    def bounds(self, n_shared: int) -> tuple[Floats, Floats]:
+        lower, upper = np.full(n_shared, -MAX_LOG_ODDS), np.full(n_shared, MAX_LOG_ODDS)
+        lower[LOG_ALPHA], upper[LOG_ALPHA] = np.log1p(MIN_INFLATION), MAX_LOG_ALPHA
+        if self.fixed_inflation:
+            lower[LOG_ALPHA] = upper[LOG_ALPHA] = self.start[LOG_ALPHA]
+        if self.fixed_rate:
+            lower[LOGIT_RATE] = upper[LOGIT_RATE] = self.start[LOGIT_RATE]
+        return lower, upper
+
 
 @dataclass(frozen=True)
 class BlockSolution:
@@ -102,12 +111,12 @@ class BlockSolver:
     @cached_property
     def together(self) -> Ints:
         """(blocks, p, p): the number of rows in which two responses are both observed."""
-        census, used = self.frame.census, self.block_of_cell >= 0
+        census, used, p = self.frame.census, self.block_of_cell >= 0, len(self.spread)
         observed, block, count = census.observed[used], self.block_of_cell[used], census.count[used]
         both = [
             np.bincount(block, count * (a & b), self.blocks) for a in observed.T for b in observed.T
         ]
-        return np.transpose(both).reshape(self.blocks, *[len(self.spread)] * 2).astype(np.intp)
+        return np.transpose(both).reshape(self.blocks, p, p).astype(np.intp)
 
     @cached_property
     def counts(self) -> Ints:
@@ -139,28 +148,18 @@ class BlockSolver:
         p = len(self.spread)
         # Measured against a tiny L, the score of Φ is the residuals' cross-products alone.
         tiny = 1e-3 * COLLAPSE * self.spread
-        sums = self.frame.sums(self.block_of_cell, self._uncorrelated(coef, tiny), mixed=False)
+        narrow = self._uncorrelated(coef, tiny)
+        sums = self.frame.sums(self.block_of_cell, narrow, mixed=False)
         j, k = np.tril_indices(p)
         sigma = 2 * self.together * np.eye(p)
         sigma[:, j, k] += sums.gradient[:, self.q * p : -FIRST_UNIT]
         root_counts = np.sqrt(self.together.diagonal(axis1=1, axis2=2)) / tiny
         sigma *= (1 + 1e-12 * np.eye(p)) / root_counts[:, None, :] / root_counts[:, :, None]
-        return _without_errors(coef, np.linalg.cholesky(sigma).astype(float))
+        return replace(narrow, factor=np.linalg.cholesky(sigma).astype(float))
 
     def gaussian(self) -> BlockSolution:
         start = self.least_squares()
-        options = ContaminationOptions(start.shifts, tolerance=1e-5)
-        return self._solve(start, start.shared, start.shared, options, mixed=False)
-
-    def mixture(self, start: EditingParameters, options: ContaminationOptions) -> BlockSolution:
-        lower = np.full(len(start.shared), -MAX_LOG_ODDS)
-        upper = -lower
-        lower[LOG_ALPHA], upper[LOG_ALPHA] = np.log1p(MIN_INFLATION), MAX_LOG_ALPHA
-        if options.fixed_inflation:
-            lower[LOG_ALPHA] = upper[LOG_ALPHA] = options.start[LOG_ALPHA]
-        if options.fixed_rate:
-            lower[LOGIT_RATE] = upper[LOGIT_RATE] = options.start[LOGIT_RATE]
-        return self._solve(start, lower, upper, options, mixed=True)
+        return self._solve(start, ContaminationOptions(start.shifts, tolerance=1e-5), mixed=False)
 
     def contaminated(
         self, gaussian: EditingParameters, options: ContaminationOptions
@@ -169,30 +168,28 @@ class BlockSolver:
         widening = np.sqrt(1 + options.rate * min(options.inflation, 10))
         start = replace(gaussian, factor=gaussian.factor / widening, shared=options.start)
         if len(options.shifts) == 1:
-            return self.mixture(start, options)
+            return self._solve(start, options)
         # Shifting every class at once changes nothing, so start where most rows are unshifted.
-        robust = self.mixture(start, replace(options, tolerance=1e-2, fixed_inflation=False))
+        robust = self._solve(start, replace(options, tolerance=1e-2, fixed_inflation=False))
         kinds = len(options.shifts) - 1
         log_odds = np.full(kinds, logit(START_UNIT_SHARE) - np.log(kinds))
         shared = np.concatenate([options.start, log_odds])
         start = replace(robust.parameters, shared=shared, shifts=options.shifts)
-        return self.mixture(start, options)
+        return self._solve(start, options)
 
     def _uncorrelated(self, coef: Floats, deviations: Floats) -> EditingParameters:
-        return _without_errors(coef, np.tile(np.diag(deviations), (self.blocks, 1, 1)))
+        factor = np.tile(np.diag(deviations), (self.blocks, 1, 1))
+        return EditingParameters(coef, factor, np.zeros(FIRST_UNIT), np.zeros((1, len(deviations))))
 
     def _collapsed(self, parameters: EditingParameters) -> Bools:
         deviations = parameters.factor.diagonal(axis1=1, axis2=2)
         return np.asarray((deviations < COLLAPSE * self.spread).any(axis=1))
 
     def _solve(
-        self,
-        start: EditingParameters,
-        lower: Floats,
-        upper: Floats,
-        options: ContaminationOptions,
-        mixed: bool,
+        self, start: EditingParameters, options: ContaminationOptions, mixed: bool = True
     ) -> BlockSolution:
+        """Without `mixed`, the Gaussian model: the shared parameters stay where they start."""
+        lower, upper = options.bounds(len(start.shared)) if mixed else (start.shared, start.shared)
         k, trace = start.pairs.shape[1], []
 
         def objective(theta: Floats) -> Point:
@@ -231,7 +228,3 @@ class BlockSolver:
         return BlockSolution(
             parameters, optimum.information, free, collapsed, optimum.convergence, np.array(trace)
         )
-
-
-def _without_errors(coef: Floats, factor: Floats) -> EditingParameters:
-    return EditingParameters(coef, factor, np.zeros(FIRST_UNIT), np.zeros((1, coef.shape[2])))

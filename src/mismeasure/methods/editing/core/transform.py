@@ -72,6 +72,8 @@ class EditingTransform:
 
     def frame(self, dataset: Dataset, x: Floats | None = None) -> "EditingFrame":
         x = self.design.matrix(dataset) if x is None else x
+        if x.shape[1] != len(self.centre):
+            raise InputError("The saved fit is damaged: its design does not give its columns.")
         reported = np.stack([self._response(dataset, name) for name in self.responses])
         z = reported
         if self.is_lognormal:

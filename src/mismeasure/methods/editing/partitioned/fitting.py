@@ -66,9 +66,13 @@ class ScoredPartitions:
     model: ContaminationModel
     partitions: Partitions
 
+    @property
+    def dataset(self) -> Dataset:
+        return self.partitions.digest
+
     @cached_property
     def shown(self) -> ScoredFrame:
-        return self.model.score(self.partitions.digest)
+        return self.model.score(self.dataset)
 
     def table(self, variances: bool = False) -> Any:
         job = partial(_table, self.model, variances)

@@ -4,7 +4,7 @@ Errors are first added in bands of score. Bands from the bottom up in which no o
 a threshold are settled by those sums; only the records above them are fetched and ranked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -18,7 +18,7 @@ from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_limit
 from mismeasure.data.partitions import Partitions
-from mismeasure.methods.editing.core.model import ContaminationModel, ScoredFrame
+from mismeasure.methods.editing.core.model import ContaminationModel
 from mismeasure.methods.editing.core.prediction import RecordPredictions
 from mismeasure.methods.editing.partitioned.fitting import (
     ScoredPartitions,
@@ -39,7 +39,18 @@ def select_in_partitions(scored: ScoredPartitions, options: ReviewOptions) -> Re
     if not isinstance(options.weights, str | None):
         raise InputError("With partitioned data, weights must name a column.")
     options = replace(options, by=as_names("by", options.by) or None)
-    return PartitionReviewer(scored.model, options).select(scored.partitions)
+    model, partitions = scored.model, scored.partitions
+    weights = [options.weights] if options.weights else []
+    columns = [*model.transform.columns, *weights, *(options.by or []), *options.ids]
+    parts = partitions.map(partial(_totals, model, options), columns)
+    labels = pd.Series([label for own, _ in parts for label in own], dtype=object)
+    domains = Groups.of(labels).labels if options.by else ()
+    check_limit("domains in partitioned data", len(domains), MAX_DOMAINS)
+    totals = np.zeros((2, len(domains) or 1, len(model.transform.responses)))
+    for own, sums in parts:
+        totals[:, _positions(own, domains)] += sums
+    targets = ReviewTargets.of(options, model.transform.responses, domains, totals)
+    return PartitionReviewer(model, options, targets, columns).select(partitions)
 
 
 @dataclass(frozen=True)
@@ -48,91 +59,64 @@ class PartitionReviewer:
 
     model: ContaminationModel
     options: ReviewOptions
-    domains: tuple[str, ...] = ()
+    targets: ReviewTargets
+    columns: list[str]
     allowance: ModelAllowance | None = None
 
-    @property
-    def columns(self) -> list[str]:
-        weights = [self.options.weights] if self.options.weights else []
-        domains = self.options.by or []
-        return [*self.model.transform.columns, *weights, *domains, *self.options.ids]
-
     def select(self, partitions: Partitions) -> ReviewSelection:
-        parts = partitions.map(self._totals, self.columns)
-        labels = pd.Series([label for own, _ in parts for label in own], dtype=object)
-        domains = Groups.of(labels).labels if self.options.by else ()
-        check_limit("domains in partitioned data", len(domains), MAX_DOMAINS)
-        totals = np.zeros((2, len(domains) or 1, len(self.model.transform.responses)))
-        for own, sums in parts:
-            totals[:, _positions(own, domains)] += sums
-        targets = ReviewTargets.of(self.options, self.model.transform.responses, domains, totals)
-        reviewer = replace(self, domains=domains)
-        selection, places = reviewer._ranked(partitions, targets)
-        if targets.is_cautious and self.model.steps.size:
+        reviewer = self
+        selection, places = self._ranked(partitions)
+        if self.targets.is_cautious and self.model.steps.size:
             reviewed = map(np.compress, split_like(selection.is_selected, places), places)
-            job = partial(reviewer._allowance, targets)
-            allowances = partitions.map(job, self.columns, reviewed)
-            reviewer = replace(reviewer, allowance=reduce(add, allowances))
-            selection, places = reviewer._ranked(partitions, targets)
-        table = partial(reviewer._table, targets, selection.count)
+            allowances = partitions.map(self._allowance, self.columns, reviewed)
+            reviewer = replace(self, allowance=reduce(add, allowances))
+            selection, places = reviewer._ranked(partitions)
+        job = partial(reviewer._table, selection.count)
         ranks = split_like(selection.ranks(), places)
-        lazy_table = partial(partitions.lazy_frame, table, self.columns, places, ranks)
-        return replace(selection, lazy_table=lazy_table)
+        table = partial(partitions.lazy_frame, job, self.columns, places, ranks)
+        return replace(selection, lazy_table=table)
 
-    def _ranked(
-        self, partitions: Partitions, targets: ReviewTargets
-    ) -> tuple[ReviewSelection, list[Ints]]:
+    def _ranked(self, partitions: Partitions) -> tuple[ReviewSelection, list[Ints]]:
         """The selection, and where in each partition its records come from."""
-        bands = reduce(add, partitions.map(partial(self._bands, targets), self.columns))
-        budget = self.options.budget
+        targets, bands = self.targets, reduce(add, partitions.map(self._bands, self.columns))
         rising, falling, variance = np.split(bands[..., :-1], 3, axis=-1)
         beneath = np.cumsum(rising + falling, axis=0) - rising - falling
         worst = np.maximum(abs(beneath + rising), abs(beneath + falling))
         is_safe = worst + targets.z * np.sqrt(variance.cumsum(axis=0)) <= targets.thresholds
         at_or_above = bands[::-1, :, -1].sum(axis=1).cumsum()[::-1]
         needed = at_or_above[~is_safe.all(axis=(1, 2))].max(initial=0)
-        wanted = max(needed, budget or 0) + RANKED_BEYOND
+        wanted = max(needed, targets.budget or 0) + RANKED_BEYOND
         cut = max(int(np.count_nonzero(at_or_above >= wanted)) - 1, 0)
         below = np.hstack([beneath[cut], variance[:cut].sum(axis=0)])
-        tops = partitions.map(partial(self._top, targets, BAND_FLOORS[cut]), self.columns)
+        tops = partitions.map(partial(self._top, BAND_FLOORS[cut]), self.columns)
         places, records, scores = zip(*tops, strict=True)
-        selection = ReviewSelection.ranked(
-            _joined(records), targets, concatenated(scores), budget, below, partitions.size
-        )
-        return selection, list(places)
+        selection = ReviewSelection.ranked(_joined(records), targets, concatenated(scores), below)
+        return replace(selection, size=partitions.size), list(places)
 
-    def _records(self, scored: ScoredFrame) -> ReviewRecords:
+    def _records(self, dataset: Dataset) -> tuple[ReviewRecords, Iterator[RecordPredictions]]:
+        """With domains numbered as in all the data; and the alternatives, not yet computed."""
+        scored, domains = self.model.score(dataset), self.targets.domains
         records = ReviewRecords.of(scored, self.options)
-        if not self.domains:
-            return records
-        domain = _positions(records.domains, self.domains)[records.domain]
-        return replace(records, domain=domain, domains=self.domains)
+        if domains:
+            domain = _positions(records.domains, domains)[records.domain]
+            records = replace(records, domain=domain, domains=domains)
+        return records, scored.alternatives()
 
-    def _scored(
-        self, targets: ReviewTargets, dataset: Dataset
-    ) -> tuple[ReviewRecords, RecordScores]:
-        scored = self.model.score(dataset)
-        records = self._records(scored)
+    def _scored(self, dataset: Dataset) -> tuple[ReviewRecords, RecordScores]:
+        records, alternatives = self._records(dataset)
         if self.allowance is None:
-            return records, records.scores(targets)
-        scores, _ = averaged_scores(records, scored.alternatives(), targets, np.zeros(0, np.intp))
+            return records, records.scores(self.targets)
+        scores, _ = averaged_scores(records, alternatives, self.targets, np.zeros(0, np.intp))
         self.allowance.widen(scores, records.domain)
         return records, scores
 
-    def _totals(self, dataset: Dataset) -> tuple[tuple[str, ...], Floats]:
-        records = self._records(self.model.score(dataset))
-        return records.domains, records.totals()
+    def _allowance(self, dataset: Dataset, reviewed: Ints) -> ModelAllowance:
+        return averaged_scores(*self._records(dataset), self.targets, reviewed)[1]
 
-    def _allowance(
-        self, targets: ReviewTargets, dataset: Dataset, reviewed: Ints
-    ) -> ModelAllowance:
-        scored = self.model.score(dataset)
-        return averaged_scores(self._records(scored), scored.alternatives(), targets, reviewed)[1]
-
-    def _bands(self, targets: ReviewTargets, dataset: Dataset) -> Floats:
+    def _bands(self, dataset: Dataset) -> Floats:
         """(bands, domains, 3p + 1): positive errors, negative errors, variances and the count."""
-        records, scores = self._scored(targets, dataset)
-        (domains, p), errors = targets.totals.shape, scores.errors
+        records, scores = self._scored(dataset)
+        (domains, p), errors = self.targets.totals.shape, scores.errors
         band = np.searchsorted(BAND_FLOORS, scores.score, side="right") - 1
         rising, falling = errors[:, :p].clip(0), errors[:, :p].clip(None, 0)
         terms = np.hstack([rising, falling, errors[:, p:], np.ones((len(band), 1))])
@@ -140,21 +124,24 @@ class PartitionReviewer:
         sums = replace(scores, errors=terms).sums(group, len(BAND_FLOORS) * domains)
         return sums.reshape(len(BAND_FLOORS), domains, -1)
 
-    def _top(
-        self, targets: ReviewTargets, floor: float, dataset: Dataset
-    ) -> tuple[Ints, ReviewRecords, RecordScores]:
-        records, scores = self._scored(targets, dataset)
+    def _top(self, floor: float, dataset: Dataset) -> tuple[Ints, ReviewRecords, RecordScores]:
+        records, scores = self._scored(dataset)
         rows = np.flatnonzero(scores.score >= floor)
         return rows, records.take(rows), scores.take(rows)
 
-    def _table(
-        self, targets: ReviewTargets, count: int, dataset: Dataset, rows: Ints, ranks: Ints
-    ) -> pd.DataFrame:
-        records, scores = self._scored(targets, dataset)
+    def _table(self, count: int, dataset: Dataset, rows: Ints, ranks: Ints) -> pd.DataFrame:
+        records, scores = self._scored(dataset)
         rank = np.zeros(len(dataset), np.int64)
         rank[rows] = ranks
         is_selected = (rank > 0) & (rank <= count)
         return records.table(scores, pd.arrays.IntegerArray(rank, rank == 0), is_selected)
+
+
+def _totals(
+    model: ContaminationModel, options: ReviewOptions, dataset: Dataset
+) -> tuple[Sequence[str], Floats]:
+    records = ReviewRecords.of(model.score(dataset), options)
+    return records.domains, records.totals()
 
 
 def _positions(own: Sequence[str], domains: Sequence[str]) -> Ints:

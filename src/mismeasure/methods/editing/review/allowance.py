@@ -63,4 +63,4 @@ def select_in_memory(scored: ScoredFrame, options: ReviewOptions) -> ReviewSelec
         return plain
     scores, allowance = averaged_scores(records, scored.alternatives(), targets, plain.chosen)
     allowance.widen(scores, records.domain)
-    return ReviewSelection.ranked(records, targets, scores, options.budget, plain.below, plain.size)
+    return ReviewSelection.ranked(records, targets, scores, plain.below)

@@ -52,7 +52,7 @@ class ReviewRecords:
     ids: pd.DataFrame  # any columns that identify records
     weights: Floats  # empty if all are 1
     domain: Ints
-    domains: tuple[str, ...]
+    domains: Sequence[str]
     model: ContaminationModel | None = None  # if one made the predictions
     has_variances: bool = True
 

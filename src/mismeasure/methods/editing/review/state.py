@@ -34,17 +34,11 @@ class ReviewSelection:
         targets = ReviewTargets.of(options, records.responses, records.domains, records.totals())
         scores = records.scores(targets)
         below = np.zeros((len(targets.totals), scores.errors.shape[1]))
-        return cls.ranked(records, targets, scores, options.budget, below, len(records.index))
+        return cls.ranked(records, targets, scores, below)
 
     @classmethod
     def ranked(
-        cls,
-        records: ReviewRecords,
-        targets: ReviewTargets,
-        scores: RecordScores,
-        budget: int | None,
-        below: Floats,
-        size: int,
+        cls, records: ReviewRecords, targets: ReviewTargets, scores: RecordScores, below: Floats
     ) -> Self:
         order = ranking.falling_order(scores.score)
         last = ranking.last_needed(
@@ -54,8 +48,8 @@ class ReviewSelection:
         is_needed = np.arange(len(head)) <= last[records.domain[head]]
         head[:] = np.concatenate([head[is_needed], head[~is_needed]])
         needed = int(np.count_nonzero(is_needed))
-        count = needed if budget is None else min(int(budget), len(order))
-        return cls(records, targets, scores, order, needed, count, below, size)
+        count = needed if targets.budget is None else min(int(targets.budget), len(order))
+        return cls(records, targets, scores, order, needed, count, below, size=len(order))
 
     @property
     def chosen(self) -> Ints:

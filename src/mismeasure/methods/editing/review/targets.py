@@ -40,11 +40,12 @@ class ReviewOptions:
 
 @dataclass(frozen=True)
 class ReviewTargets:
-    responses: tuple[str, ...]
-    domains: tuple[str, ...]  # empty without domains; the arrays then have one row
+    responses: Sequence[str]
+    domains: Sequence[str]  # empty without domains; the arrays then have one row
     thresholds: Floats  # (domains, responses)
     totals: Floats
     is_cautious: bool
+    budget: int | None
     findings: tuple[Finding, ...]
 
     @classmethod
@@ -82,7 +83,7 @@ class ReviewTargets:
             )
             findings = (Finding("total_near_zero", message),)
         is_cautious = options.rule == "cautious"
-        return cls(tuple(responses), tuple(domains), thresholds, totals, is_cautious, findings)
+        return cls(responses, domains, thresholds, totals, is_cautious, options.budget, findings)
 
     @property
     def z(self) -> float:
