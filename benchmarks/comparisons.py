@@ -82,7 +82,7 @@ def each_function(bench):
 
     def fresh():
         """The fit without the pair counts that it keeps from its first use of the graph."""
-        return replace(fit, sample=replace(fit.sample))
+        return replace(fit, statements=replace(fit.statements))
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "statements.csv")

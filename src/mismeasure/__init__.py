@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from mismeasure.data.io.file import File as File
     from mismeasure.data.knowledge import Misclassified as Misclassified
     from mismeasure.loading import load as load
-    from mismeasure.methods.comparisons import comparisons as comparisons
+    from mismeasure.methods.comparisons.api import comparisons as comparisons
     from mismeasure.methods.descriptive.accuracy import accuracy as accuracy
     from mismeasure.methods.descriptive.counts import count_rates as count_rates
     from mismeasure.methods.descriptive.prevalence import prevalence as prevalence
@@ -39,7 +39,7 @@ _HOMES = {
     "File": "data.io.file",
     "Misclassified": "data.knowledge",
     "load": "loading",
-    "comparisons": "methods.comparisons",
+    "comparisons": "methods.comparisons.api",
     "Stepwise": "methods.discriminant",
     "bayes_error": "methods.discriminant",
     "discriminant": "methods.discriminant",

@@ -38,26 +38,16 @@ def compare(
 ) -> None:
     """Find central, outlying and similar objects from judgements of three at a time.
 
-    Parameters
-    ----------
-    file
-        One statement to a row: three objects, the most central first.
-    central
-        The column that names the central object, if it is not the first of three.
-    objects
-        The columns of the other two objects, or of all three, as a,b,c.
-    weights
-        A column that counts how often each statement was made.
-    error_rate
-        The probability of a wrong answer; estimated from repeated triples if not given.
-    clusters
-        Split the objects into this many clusters.
-    labels
-        A file of objects and their known classes, from which to classify the rest.
-    method
-        Classify by the votes of neighbours in the graph, or by depth within each class.
-    neighbours
-        Two objects are neighbours if fewer than this many lie between them; usually 7.
+    Args:
+        file: One statement to a row: three objects, the most central first.
+        central: The column that names the central object, if it is not the first of three.
+        objects: The columns of the other two objects, or of all three, as a,b,c.
+        weights: A column that counts how often each statement was made.
+        error_rate: The probability of a wrong answer; estimated from repeated triples if not given.
+        clusters: Split the objects into this many clusters.
+        labels: A file of objects and their known classes, from which to classify the rest.
+        method: Classify by the votes of neighbours in the graph, or by depth within each class.
+        neighbours: Two objects are neighbours if fewer than this many lie between them; usually 7.
     """
     from mismeasure.data.io.writing import write_table
 

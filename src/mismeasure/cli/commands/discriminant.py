@@ -20,7 +20,7 @@ Names = Annotated[tuple[str, ...], Parameter(show_default=False)]
 
 @Parameter(name="*", group="Selecting variables")
 @dataclass(frozen=True, kw_only=True)
-class Selecting:
+class SelectionOptions:
     select: Literal["forward", "backward", "both", "sas", "spss"] | None = None
     """The direction of selection, or a preset. Any other option here implies both."""
     p_enter: float | None = None
@@ -54,7 +54,7 @@ class Selecting:
 
 @Parameter(name="*", group="Estimating the error")
 @dataclass(frozen=True, kw_only=True)
-class Estimating:
+class ErrorRateOptions:
     error: Method | None = None
     """The estimate to lead with: loo, or kfold where repeating a selection would be slow."""
     folds: int | None = None
@@ -80,27 +80,20 @@ def discriminant(
     priors: str = "proportional",
     costs: str | None = None,
     levels: Names = (),
-    selecting: Selecting = Selecting(),
-    estimating: Estimating = Estimating(),
+    selecting: SelectionOptions = SelectionOptions(),
+    estimating: ErrorRateOptions = ErrorRateOptions(),
     reading: Reading = Reading(),
     output: RowOutput = RowOutput(),
 ) -> None:
     """Tell groups apart, choose variables, and say how often the rule will be wrong.
 
-    Parameters
-    ----------
-    file
-        The data, or - for standard input.
-    formula
-        The column of groups and the variables, as in "group ~ x + z" or "group ~ .".
-    rule
-        Whether the groups share a covariance matrix (linear) or have one each.
-    priors
-        proportional, equal, a number for each group as in 0.3,0.7, or a=0.3,b=0.7.
-    costs
-        A row for each true group with the cost of each call, as in "0,5;1,0".
-    levels
-        The order of the groups in priors, costs and the output, as a,b.
+    Args:
+        file: The data, or - for standard input.
+        formula: The column of groups and the variables, as in "group ~ x + z" or "group ~ .".
+        rule: Whether the groups share a covariance matrix (linear) or have one each.
+        priors: proportional, equal, a number for each group as in 0.3,0.7, or a=0.3,b=0.7.
+        costs: A row for each true group with the cost of each call, as in "0,5;1,0".
+        levels: The order of the groups in priors, costs and the output, as a,b.
     """
     output.check(file)
     stepwise = selecting.stepwise()

@@ -24,26 +24,18 @@ def plan(
 ) -> None:
     """Find how many rows it takes to know a classifier's error rate.
 
-    Parameters
-    ----------
-    p
-        The number of variables in the rule.
-    rms
-        How far the estimate may lie from the true error, such as 0.05. Gives the sample size.
-    n
-        The rows in two equal groups together, in place of --rms. Gives the accuracy.
-    distance
-        The Mahalanobis distance between the groups. Needed with --rows; else the worst case.
-    prior_weight
-        The worth of the prior on each mean, as a multiple of the group's rows; 0 for none.
-    nu
-        The worth of that prior in rows, in place of --prior-weight.
-    class_probability
-        The first group's share of the population.
-    unconditional
-        Average over the prior too, and not only over samples.
-    method
-        How the moments are computed.
+    Args:
+        p: The number of variables in the rule.
+        rms: How far the estimate may lie from the true error, such as 0.05. Gives the sample size.
+        n: The rows in two equal groups together, in place of --rms. Gives the accuracy.
+        distance: The Mahalanobis distance between the groups. Needed with --rows; else the
+            worst case.
+        prior_weight: The worth of the prior on each mean, as a multiple of the group's rows;
+            0 for none.
+        nu: The worth of that prior in rows, in place of --prior-weight.
+        class_probability: The first group's share of the population.
+        unconditional: Average over the prior too, and not only over samples.
+        method: How the moments are computed.
     """
     output.check()
     if rms is not None and n is None:

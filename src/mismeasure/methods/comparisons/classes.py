@@ -1,12 +1,13 @@
 """Giving objects a class, from the classes of some. No object has a say in its own vote."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.methods.comparisons.counting import Pairs, Triples
+from mismeasure.data.records import Among, Axes
+from mismeasure.methods.comparisons.counting import PairCounts, TripleCounts
 from mismeasure.methods.comparisons.depth import depths_by_class
 from mismeasure.methods.comparisons.graph import central_share, symmetric_product, upper_triangle
 
@@ -16,12 +17,12 @@ GIVEN, MAJORITY, TIE, NO_NEIGHBOUR, NOT_COMPARED = range(len(BASES))
 
 
 @dataclass(frozen=True)
-class Ballot:
+class ClassVotes:
     """For each object: its given class or -1, the class voted for or -1, and its basis."""
 
-    given: Ints
-    vote: Ints
-    basis: Ints
+    given: Annotated[Ints, Axes("objects"), Among("classes", least=-1)]
+    vote: Annotated[Ints, Axes("objects"), Among("classes", least=-1)]
+    basis: Annotated[Ints, Axes("objects"), Among(range(len(BASES)))]
 
     @classmethod
     def decide(cls, given: Ints, scores: Floats, fallback: Floats) -> Self:
@@ -31,9 +32,8 @@ class Ballot:
         is_unseen = np.isneginf(fallback).all(axis=1)
         vote = np.where(is_unseen, -1, np.where(leads, fallback, -np.inf).argmax(axis=1))
         cases = [given >= 0, is_unseen, best == 0, leads.sum(axis=1) > 1]
-        return cls(
-            given, vote, np.select(cases, [GIVEN, NOT_COMPARED, NO_NEIGHBOUR, TIE], MAJORITY)
-        )
+        basis = np.select(cases, [GIVEN, NOT_COMPARED, NO_NEIGHBOUR, TIE], MAJORITY)
+        return cls(given, vote, basis)
 
     @property
     def classes(self) -> Ints:
@@ -45,7 +45,7 @@ class Ballot:
         return float(np.mean((self.vote == self.given)[self.given >= 0]))
 
 
-def vote_on_graph(pairs: Pairs, joined: Bools, given: Ints) -> Ballot:
+def vote_on_graph(pairs: PairCounts, joined: Bools, given: Ints) -> ClassVotes:
     """Each labelled neighbour has a vote. Ties go to the class with the fewest objects between.
 
     When few pairs have been seen, many edges are false and the largest class wins every vote.
@@ -59,11 +59,11 @@ def vote_on_graph(pairs: Pairs, joined: Bools, given: Ints) -> Ballot:
     nearness = np.where(seen > 0, -central_share(between, seen), -np.inf)
     usual = votes.sum(axis=1, keepdims=True) / seen.sum(axis=1, keepdims=True).clip(1)
     shares = np.where(votes > 0, (votes + usual) / (seen + 1), 0)
-    ballots = (Ballot.decide(given, scores, nearness) for scores in (votes, shares))
-    return max(ballots, key=lambda ballot: ballot.accuracy)
+    candidates = (ClassVotes.decide(given, scores, nearness) for scores in (votes, shares))
+    return max(candidates, key=lambda candidate: candidate.accuracy)
 
 
-def vote_on_depths(triples: Triples, given: Ints, neighbours: int) -> Ballot:
+def vote_on_depths(triples: TripleCounts, given: Ints, neighbours: int) -> ClassVotes:
     """The labelled objects whose depths in each class are most alike have a vote."""
     from scipy.spatial import KDTree
 
@@ -78,4 +78,4 @@ def vote_on_depths(triples: Triples, given: Ints, neighbours: int) -> Ballot:
     votes = np.zeros_like(depths)
     np.add.at(votes, (everyone, given[voters]), may_vote)
     is_unseen = np.isnan(seen).all(axis=1, keepdims=True)
-    return Ballot.decide(given, votes, np.where(is_unseen, -np.inf, depths))
+    return ClassVotes.decide(given, votes, np.where(is_unseen, -np.inf, depths))

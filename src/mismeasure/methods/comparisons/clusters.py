@@ -10,17 +10,17 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.methods.comparisons.classes import vote_on_graph
-from mismeasure.methods.comparisons.counting import Codes, Pairs
+from mismeasure.methods.comparisons.counting import Codes, PairCounts
 from mismeasure.methods.comparisons.graph import central_share, symmetric_product, upper_triangle
 
-SPARE_PIECES = 3
+EXTRA_PIECES = 3
 # Added to each degree, as a share of the mean, so that a stray fragment does not become a cluster.
 REGULARISATION = 0.05
 
 
-def find_clusters(statements: Codes, pairs: Pairs, joined: Bools, count: int) -> Ints:
+def find_clusters(statements: Codes, pairs: PairCounts, joined: Bools, count: int) -> Ints:
     """Each object's cluster, numbered from 0 by falling size."""
-    most = min(count + SPARE_PIECES, pairs.size - 1)
+    most = min(count + EXTRA_PIECES, pairs.size - 1)
     vectors, has_edge = _spectrum(pairs, joined, most)
     candidates = []
     for size in range(count, most + 1):
@@ -30,11 +30,12 @@ def find_clusters(statements: Codes, pairs: Pairs, joined: Bools, count: int) ->
         if not has_edge.all():
             pieces = vote_on_graph(pairs, joined, pieces).classes.clip(0)
         candidates.append(_merge(statements, pieces, count))
+    # Of the partitions with the most clusters, that with the least intrusion.
     clusters, _ = min(candidates, key=lambda found: (-found[0].max(), found[1]))
     return np.argsort(-np.bincount(clusters), kind="stable").argsort()[clusters]
 
 
-def _spectrum(pairs: Pairs, joined: Bools, count: int) -> tuple[Floats, Bools]:
+def _spectrum(pairs: PairCounts, joined: Bools, count: int) -> tuple[Floats, Bools]:
     """The leading eigenvectors of the normalised graph, and which objects have an edge."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -46,7 +47,7 @@ def _spectrum(pairs: Pairs, joined: Bools, count: int) -> tuple[Floats, Bools]:
         upper.shape, lambda x: scale * symmetric_product(upper, scale * x), dtype=np.float64
     )
     start = np.random.default_rng(0).normal(size=pairs.size)
-    # The spare vectors are often noise, which converges slowly and to no purpose.
+    # The extra vectors are often noise, which converges slowly and to no purpose.
     _, vectors = eigsh(normalised, count, which="LA", v0=start, tol=1e-2)
     return vectors[:, ::-1], degree > 0
 

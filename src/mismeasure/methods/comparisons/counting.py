@@ -17,7 +17,7 @@ CHUNK = 2**18
 
 
 @dataclass(frozen=True)
-class Triples:
+class TripleCounts:
     """The distinct triples, and how often each of their members was called central."""
 
     members: Codes  # (3, triples), ascending down each column
@@ -50,7 +50,7 @@ class Triples:
 
 
 @dataclass(frozen=True)
-class Pairs:
+class PairCounts:
     """The pairs that occur, and how often the third object was called central between them."""
 
     ends: Codes  # (2, pairs), the lower first, in ascending order

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from mismeasure.data.arrays import Bools, Floats
-from mismeasure.methods.comparisons.counting import Codes, Pairs, Triples
+from mismeasure.methods.comparisons.counting import Codes, PairCounts, TripleCounts
 from mismeasure.methods.comparisons.noise import signal
 
 
-def edges(pairs: Pairs, rate: float, reach: float) -> Bools:
+def edges(pairs: PairCounts, rate: float, reach: float) -> Bools:
     """The pairs whose lens holds less than the share `reach` of the objects, after correction.
 
     The true graph joins every object to its k nearest, which sets a least number of edges.
@@ -40,7 +40,7 @@ def central_share(central: ArrayLike, statements: ArrayLike) -> Floats:
     return np.asarray(np.add(central, 1 / 3) / np.add(statements, 1))
 
 
-def separate_sets(triples: Triples) -> int:
+def separate_sets(triples: TripleCounts) -> int:
     """Into how many sets the objects fall that no triple links to one another."""
     from scipy.sparse.csgraph import connected_components
 
@@ -49,6 +49,7 @@ def separate_sets(triples: Triples) -> int:
         members = triples.members[:, ::step]
         ends = np.array([members[0].repeat(2), members[1:].T.ravel()])
         links = upper_triangle(ends, np.ones(ends.shape[1]), triples.size)
-        if (sets := connected_components(links, directed=False)[0]) == 1:
+        n_sets, _ = connected_components(links, directed=False)
+        if n_sets == 1:
             break
-    return int(sets)
+    return int(n_sets)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mismeasure.data.arrays import Floats
 from mismeasure.inference.intervals import wilson_interval
-from mismeasure.methods.comparisons.counting import Triples
+from mismeasure.methods.comparisons.counting import TripleCounts
 
 GUESSING = 2 / 3  # the error rate of answers picked at random
 FEWEST_REPEATED = 20
@@ -39,14 +39,14 @@ class Repeats:
     worth: float = np.nan  # the number of independent pairs of answers that would be as precise
 
     @classmethod
-    def among(cls, triples: Triples) -> Self:
+    def among(cls, triples: TripleCounts) -> Self:
         votes = triples.votes[:, triples.answers > 1].astype(np.float64)
         answers = votes.sum(axis=0)
         if len(answers) < FEWEST_REPEATED:
             return cls(len(answers))
         agreeing = (votes * (votes - 1)).sum(axis=0) / (answers * (answers - 1))
         agreement = float(np.average(agreeing, weights=answers))
-        return cls(len(answers), agreement, _worth(agreeing, answers, agreement))
+        return cls(len(answers), agreement, _effective_size(agreeing, answers, agreement))
 
     @property
     def rate(self) -> float:
@@ -68,7 +68,7 @@ class Repeats:
         return _rate_at(float(upper)), _rate_at(float(lower))
 
 
-def _worth(agreeing: Floats, answers: Floats, agreement: float) -> float:
+def _effective_size(agreeing: Floats, answers: Floats, agreement: float) -> float:
     """Pairs of answers overlap, and some triples are harder than others; allow for the worse."""
     rate, weights = _rate_at(agreement), answers / answers.sum()
     # Hoeffding's variance of a U-statistic, from the correlation of pairs that share an answer.

@@ -15,36 +15,36 @@ MOST_NAMED = 100
 DEPTH = "Lens depth, with 95% interval"
 
 
-def depths(table: pd.DataFrame) -> "Figure":
+def plot_depths(table: pd.DataFrame) -> "Figure":
     """All the depths in order. Of many, those drawn are closest together at the two ends."""
     from mismeasure.display.figures import BLUE, SKY, new_figure
 
     ordered = table.sort_values(["depth", "rank"], ascending=[True, False])
     spread = (1 - np.cos(np.linspace(0, np.pi, MOST_POINTS))) / 2
-    at = np.arange(len(table))
+    places = np.arange(len(table))
     if len(table) > MOST_POINTS:
-        at = np.unique(np.round(spread * (len(table) - 1)).astype(int))
-    shown = ordered.iloc[at]
+        places = np.unique(np.round(spread * (len(table) - 1)).astype(int))
+    shown = ordered.iloc[places]
     figure = new_figure()
     axes = figure.add_subplot(
         title=f"Depth of the {len(table):,} objects",
         xlabel="Objects, from the least to the most central",
         ylabel=DEPTH,
     )
-    axes.vlines(at + 1, shown["lower"], shown["upper"], color=SKY, alpha=0.6, linewidth=1)
-    axes.plot(at + 1, shown["depth"], "o", color=BLUE, markersize=3)
+    axes.vlines(places + 1, shown["lower"], shown["upper"], color=SKY, alpha=0.6, linewidth=1)
+    axes.plot(places + 1, shown["depth"], "o", color=BLUE, markersize=3)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     return figure
 
 
-def outliers(table: pd.DataFrame) -> "Figure":
+def plot_outliers(table: pd.DataFrame) -> "Figure":
     from mismeasure.display.figures import BLUE, SKY, new_figure
 
     check_limit("objects to name in a plot", len(table), MOST_NAMED)
     figure = new_figure(height=1.2 + 0.2 * len(table))
     axes = figure.add_subplot(title="The least central objects: look for a gap", xlabel=DEPTH)
-    at = -np.arange(len(table))
-    axes.hlines(at, table["lower"], table["upper"], color=SKY)
-    axes.plot(table["depth"], at, "o", color=BLUE, markersize=4)
-    axes.set_yticks(at, [quoted(label, 30)[1:-1] for label in table.index])
+    places = -np.arange(len(table))
+    axes.hlines(places, table["lower"], table["upper"], color=SKY)
+    axes.plot(table["depth"], places, "o", color=BLUE, markersize=4)
+    axes.set_yticks(places, [quoted(label, 30)[1:-1] for label in table.index])
     return figure

@@ -1,8 +1,9 @@
 """Reading statements, and the known classes of objects, from a user's tables."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_limit, counted, listing, quoted
 from mismeasure.data.findings import Finding, RowCount
-from mismeasure.methods.comparisons.counting import MAX_OBJECTS, Codes
+from mismeasure.methods.comparisons.counting import MAX_OBJECTS, Codes, PairCounts, TripleCounts
 
 MAX_STATEMENTS = 50_000_000
 MAX_CLASSES = 100
@@ -23,6 +24,7 @@ _WHOLE_NUMBER_AS_FLOAT = re.compile(r"-?\d+\.0")
 @dataclass(frozen=True)
 class Statements:
     codes: Codes  # (3, statements): positions among the objects, the central one first
+    triples: TripleCounts
     objects: Groups
     central: str  # the column that named the central object
     row_count: RowCount
@@ -38,17 +40,22 @@ class Statements:
         columns = [_names_in(dataset, name) for name in names]
         if central is None and not objects:
             _refuse_lost_header(dataset, names, columns)
-        copies = _copies(dataset, weights)
-        everyone, notes = _union(columns)
+        counts = _counts(dataset, weights)
+        everyone, findings = _union(columns)
         codes = np.array([column.recode(everyone.labels) for column in columns], np.int32)
         absent = {f"missing {name}": row < 0 for name, row in zip(names, codes, strict=True)}
-        keep, row_count = dataset.complete([], absent | {"weight 0": copies == 0})
+        keep, row_count = dataset.complete([], absent | {"weight 0": counts == 0})
         if not keep.all():
             codes, everyone = _without_unused(codes.compress(keep, axis=1), everyone)
         codes = _central_first(codes, dataset.take(keep), names[0])
         if weights is not None:
-            codes = codes.repeat(copies[keep], axis=1)
-        return cls(codes, everyone, names[0], row_count, (*dataset.findings, *notes))
+            codes = codes.repeat(counts[keep], axis=1)
+        triples = TripleCounts.count(codes, len(everyone.labels))
+        return cls(codes, triples, everyone, names[0], row_count, (*dataset.findings, *findings))
+
+    @cached_property
+    def pairs(self) -> PairCounts:
+        return PairCounts.count(self.codes, self.triples.size)
 
 
 def _as_table(data: Data) -> Data:
@@ -69,8 +76,8 @@ def _choose_columns(
 ) -> list[str]:
     """The column that names the central object, then the two others or the three shown."""
     header = dataset.header
-    spare = [name for name in header.names if name]
-    offered = [header.names[header.position(name)] for name in objects] or spare
+    named = [name for name in header.names if name]
+    offered = [header.names[header.position(name)] for name in objects] or named
     if weights is not None:
         offered = [name for name in offered if header.position(name) != header.position(weights)]
     if central is None and "central" in header:
@@ -78,7 +85,7 @@ def _choose_columns(
     if objects and central is None:
         raise InputError("With objects, also name the column of the answer: central= (--central).")
     # Among four columns the first is as likely a respondent as an answer, so it is never guessed.
-    first = header.names[header.position(central)] if central else "".join(offered[:1])
+    first = header.names[header.position(central)] if central else next(iter(offered), "")
     others = list(dict.fromkeys(name for name in offered if name != first))
     if len(others) == 2 or (len(others) == 3 and central):
         return [first, *others]
@@ -108,7 +115,7 @@ def _refuse_lost_header(dataset: Dataset, names: Sequence[str], columns: Sequenc
         )
 
 
-def _copies(dataset: Dataset, weights: str | None) -> Ints:
+def _counts(dataset: Dataset, weights: str | None) -> Ints:
     counts = dataset.weights(weights)
     dataset.refuse(
         counts != counts.round(),
@@ -132,7 +139,7 @@ def _union(columns: Sequence[Groups]) -> tuple[Groups, list[Finding]]:
 
 def _without_unused(codes: Codes, objects: Groups) -> tuple[Codes, Groups]:
     is_used = np.bincount(codes.ravel()) > 0
-    used = [objects.labels[at] for at in np.flatnonzero(is_used)]
+    used = [objects.labels[index] for index in np.flatnonzero(is_used)]
     return (is_used.cumsum(dtype=np.int32) - 1)[codes], objects.arranged(used)
 
 
@@ -154,9 +161,7 @@ def _central_first(codes: Codes, dataset: Dataset, central: str) -> Codes:
 
 
 @dataclass(frozen=True)
-class Labels:
-    """The known classes."""
-
+class KnownClasses:
     given: Ints  # for each object its position among `classes`, or -1
     classes: Groups
     findings: tuple[Finding, ...]
@@ -180,7 +185,7 @@ class Labels:
         given[positions[is_used]] = classes.codes
         used.refuse(given[positions[is_used]] != classes.codes, "An object has a second class")
         strays = (positions < 0) & (who.codes >= 0)
-        return cls(given, classes, (*dataset.findings, *_note_strays(dataset, strays)))
+        return cls(given, classes, (*dataset.findings, *_stray_findings(dataset, strays)))
 
 
 def _open_labels(labels: Data) -> tuple[Dataset, list[str]]:
@@ -202,11 +207,11 @@ def _open_labels(labels: Data) -> tuple[Dataset, list[str]]:
     return dataset, names
 
 
-def _note_strays(dataset: Dataset, strays: Bools) -> list[Finding]:
-    if not strays.any():
-        return []
-    message = (
-        f"The labels name {counted(strays.sum(), 'object')} that no statement holds. If that is "
-        "unexpected, check the spelling."
-    )
-    return [Finding("labels_unused", message, f"{dataset.rows(strays)} of the labels")]
+def _stray_findings(dataset: Dataset, strays: Bools) -> Iterator[Finding]:
+    if strays.any():
+        yield Finding(
+            "labels_unused",
+            f"The labels name {counted(strays.sum(), 'object')} that no statement holds. If that "
+            "is unexpected, check the spelling.",
+            f"{dataset.rows(strays)} of the labels",
+        )

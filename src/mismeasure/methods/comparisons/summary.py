@@ -1,17 +1,14 @@
 """A fit to comparisons in words and tables."""
 
 from math import isnan
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from mismeasure.data.errors import counted, listing, quoted
 from mismeasure.display.blocks import Block, Facts, Table, percent
 from mismeasure.display.summary import Summary
-from mismeasure.methods.comparisons.classes import BASES, Ballot
-
-if TYPE_CHECKING:
-    from mismeasure.methods.comparisons.result import Comparisons
+from mismeasure.methods.comparisons.classes import BASES, NOT_COMPARED, ClassVotes
+from mismeasure.methods.comparisons.state import ComparisonsState
 
 SHOWN = 5
 ASSUMPTIONS = (
@@ -22,36 +19,37 @@ ASSUMPTIONS = (
 FORMATS = dict.fromkeys(["depth", "lower", "upper"], "{:.3f}".format)
 
 
-def summarise(fit: "Comparisons") -> Summary:
+def summarise(fit: ComparisonsState) -> Summary:
     table = fit.table().sort_values("rank")
     depths = table.drop(columns=["rank", "vote", "basis"], errors="ignore")
     note = "Depth is the share of pairs that an object lies between, with a 95% interval."
-    advice = "Some objects are always last: an outlier stands apart from the next by a gap."
+    caution = "Some objects are always last: an outlier stands apart from the next by a gap."
     blocks: list[Block] = [
         _facts(fit),
         Table("Most central", depths.head(SHOWN), note, FORMATS),
-        Table("Least central", depths[::-1].head(SHOWN), advice, FORMATS),
+        Table("Least central", depths[::-1].head(SHOWN), caution, FORMATS),
     ]
     sentences = [_on_depth(table), _on_errors(fit)]
     if fit.clusters is not None:
         blocks.append(_clusters(table))
-    if fit.ballot is not None:
+    if fit.votes is not None:
         blocks.append(_classes(table))
-        sentences.append(_on_classes(fit.ballot))
-    return Summary("Comparisons of three", " ".join(filter(None, sentences)), blocks, ASSUMPTIONS)
+        sentences.append(_on_classes(fit.votes))
+    return Summary("Comparisons of three", " ".join(sentences), blocks, ASSUMPTIONS)
 
 
 def _on_depth(table: pd.DataFrame) -> str:
-    rivals = int((table["upper"].iloc[1:] >= table["depth"].iloc[0]).sum())
-    doubt = f", though {counted(rivals, 'other')} may be as deep" if rivals else ""
-    least = listing(map(quoted, table.index[:0:-1][:3]))
+    n_as_deep = int((table["upper"].iloc[1:] >= table["depth"].iloc[0]).sum())
+    caveat = f", though {counted(n_as_deep, 'other')} may be as deep" if n_as_deep else ""
+    others = table.index[1:]
+    least = listing(map(quoted, others[::-1][:3]))
     return (
-        f"Of {len(table):,} objects, {quoted(table.index[0])} is the most central{doubt}. "
+        f"Of {len(table):,} objects, {quoted(table.index[0])} is the most central{caveat}. "
         f"The least central are {least}."
     )
 
 
-def _on_errors(fit: "Comparisons") -> str:
+def _on_errors(fit: ComparisonsState) -> str:
     if not fit.is_corrected:
         return "Nothing is corrected for wrong answers."
     if fit.is_rate_given:
@@ -63,14 +61,14 @@ def _on_errors(fit: "Comparisons") -> str:
     )
 
 
-def _on_classes(ballot: Ballot) -> str:
+def _on_classes(votes: ClassVotes) -> str:
     return (
-        f"Voting recovers {percent(ballot.accuracy)} of the {(ballot.given >= 0).sum():,} known "
+        f"Voting recovers {percent(votes.accuracy)} of the {(votes.given >= 0).sum():,} known "
         "classes, each from the others."
     )
 
 
-def _facts(fit: "Comparisons") -> Facts:
+def _facts(fit: ComparisonsState) -> Facts:
     agreement = fit.repeats.agreement
     agreeing = "" if isnan(agreement) else f", whose answers agree {percent(agreement)} of the time"
     items = {
@@ -91,7 +89,7 @@ def _clusters(table: pd.DataFrame) -> Table:
 
 def _classes(table: pd.DataFrame) -> Table:
     counts = pd.crosstab(table["class"], table["basis"])
-    unseen = int((table["basis"] == BASES[-1]).sum())
+    unseen = int((table["basis"] == BASES[NOT_COMPARED]).sum())
     note = "Objects by what their class rests on; the closest class settles what a vote does not."
     if unseen:
         note += f" No class for {counted(unseen, 'object')} never seen with a labelled one."
