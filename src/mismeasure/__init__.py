@@ -8,19 +8,21 @@ if TYPE_CHECKING:
     from mismeasure.data.io.file import File as File
     from mismeasure.data.knowledge import Misclassified as Misclassified
     from mismeasure.loading import load as load
+    from mismeasure.methods.classification.discriminant.api import bayes_error as bayes_error
+    from mismeasure.methods.classification.discriminant.api import discriminant as discriminant
+    from mismeasure.methods.classification.discriminant.estimators import (
+        DiscriminantClassifier as DiscriminantClassifier,
+    )
+    from mismeasure.methods.classification.discriminant.estimators import (
+        StepwiseSelector as StepwiseSelector,
+    )
+    from mismeasure.methods.classification.discriminant.selection import Stepwise as Stepwise
+    from mismeasure.methods.classification.planning.api import error_moments as error_moments
+    from mismeasure.methods.classification.planning.api import sample_size as sample_size
     from mismeasure.methods.comparisons.api import comparisons as comparisons
     from mismeasure.methods.descriptive.accuracy import accuracy as accuracy
     from mismeasure.methods.descriptive.counts import count_rates as count_rates
     from mismeasure.methods.descriptive.prevalence import prevalence as prevalence
-    from mismeasure.methods.discriminant import Stepwise as Stepwise
-    from mismeasure.methods.discriminant import bayes_error as bayes_error
-    from mismeasure.methods.discriminant import discriminant as discriminant
-    from mismeasure.methods.discriminant import error_moments as error_moments
-    from mismeasure.methods.discriminant import sample_size as sample_size
-    from mismeasure.methods.discriminant.estimators import (
-        DiscriminantClassifier as DiscriminantClassifier,
-    )
-    from mismeasure.methods.discriminant.estimators import StepwiseSelector as StepwiseSelector
     from mismeasure.methods.editing.contamination.api import contamination as contamination
     from mismeasure.methods.editing.core.model import ContaminationModel as ContaminationModel
     from mismeasure.methods.editing.example import example_survey as example_survey
@@ -40,13 +42,13 @@ _HOMES = {
     "Misclassified": "data.knowledge",
     "load": "loading",
     "comparisons": "methods.comparisons.api",
-    "Stepwise": "methods.discriminant",
-    "bayes_error": "methods.discriminant",
-    "discriminant": "methods.discriminant",
-    "error_moments": "methods.discriminant",
-    "sample_size": "methods.discriminant",
-    "DiscriminantClassifier": "methods.discriminant.estimators",
-    "StepwiseSelector": "methods.discriminant.estimators",
+    "Stepwise": "methods.classification.discriminant.selection",
+    "bayes_error": "methods.classification.discriminant.api",
+    "discriminant": "methods.classification.discriminant.api",
+    "error_moments": "methods.classification.planning.api",
+    "sample_size": "methods.classification.planning.api",
+    "DiscriminantClassifier": "methods.classification.discriminant.estimators",
+    "StepwiseSelector": "methods.classification.discriminant.estimators",
     "ContaminationModel": "methods.editing.core.model",
     "example_survey": "methods.editing.example",
     "contamination": "methods.editing.contamination.api",

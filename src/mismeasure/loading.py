@@ -24,7 +24,7 @@ KINDS = {
     "regression.likelihood": "regression.by_likelihood.LikelihoodRegression",
     "regression.score": "regression.by_equation.ScoreRegression",
     "stereotype": "ordinal.stereotype.StereotypeFit",
-    "discriminant": "discriminant.result.Discriminant",
+    "discriminant": "classification.discriminant.result.Discriminant",
     "comparisons": "comparisons.result.Comparisons",
 }
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import mismeasure as mm
-from mismeasure.methods.discriminant.normal import kernel
+from mismeasure.methods.classification.normal import orthant_covariance
 from tests.discriminant.samples import groups
 
 FRAME = groups((8, 11), p=3, shift=0.7)
@@ -18,7 +18,7 @@ SLOPES, CONSTANT = np.array([1.0, -0.5, 0.3]), 0.2
 def test_the_kernel_is_a_bivariate_normal_covariance():
     for h, k, rho in [(0.3, -1.2, 0.6), (-2, -2, 0.95), (1, 0.5, -0.8)]:
         joint = multivariate_normal(cov=[[1, rho], [rho, 1]]).cdf([h, k])
-        assert kernel(h, k, rho) == pytest.approx(joint - ndtr(h) * ndtr(k), abs=1e-7)
+        assert orthant_covariance(h, k, rho) == pytest.approx(joint - ndtr(h) * ndtr(k), abs=1e-7)
 
 
 @pytest.mark.parametrize("covariance", ["common", "separate", "spherical"])

@@ -12,7 +12,7 @@ from mismeasure.data.errors import InputError, quoted
 from mismeasure.data.names import fold
 
 if TYPE_CHECKING:
-    from mismeasure.methods.discriminant import Stepwise
+    from mismeasure.methods.classification.discriminant.selection import Stepwise
 
 Method = Literal["loo", "kfold", "holdout", "632", "632+", "bolstered", "bayes", "apparent"]
 Names = Annotated[tuple[str, ...], Parameter(show_default=False)]
@@ -39,7 +39,7 @@ class SelectionOptions:
     """Variables that enter first and never leave, as a,b."""
 
     def stepwise(self) -> "Stepwise | None":
-        from mismeasure.methods.discriminant.selection import PRESETS
+        from mismeasure.methods.classification.discriminant.selection import PRESETS
 
         settings: dict[str, Any] = vars(self) | {"select": None, "force": split(self.force) or None}
         changes = {name: value for name, value in settings.items() if value is not None}

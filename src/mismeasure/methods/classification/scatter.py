@@ -19,7 +19,7 @@ CACHED_CELLS = 8_000_000
 
 @dataclass(frozen=True, eq=False)
 class Scatter:
-    """What selection needs to know of a sample. W is the within-group scatter matrix."""
+    """What selection needs to know of the rows. W is the within-group scatter matrix."""
 
     counts: Ints  # (groups,); a resample may lack a group
     means: Floats  # (groups, columns)
@@ -34,6 +34,19 @@ class Scatter:
     def between(self) -> Floats:
         return between(self.counts, self.means)
 
+    @property
+    def is_flat(self) -> Bools:
+        """Which columns are constant within every group."""
+        return self.is_rounding(self.diagonal)
+
+    @property
+    def ratios(self) -> Floats:
+        """Between-group over within-group sums of squares; NaN for a constant column."""
+        squares = (self.between**2).sum(axis=0)
+        with np.errstate(all="ignore"):
+            if_flat = np.where(self.is_rounding(squares), np.nan, np.inf)
+            return np.where(self.is_flat, if_flat, squares / self.diagonal)
+
     def is_rounding(self, squares: Floats) -> Bools:
         """Which columns' sums of squares are nothing on the column's own scale."""
         return np.asarray(squares <= FLAT**2 * (self.counts @ self.means**2))
@@ -45,7 +58,7 @@ def between(counts: Ints, means: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class GroupedRows:
     """Rows with known groups. Its matrices are (columns, rows), as data frames store them."""
 
     values: Floats
@@ -65,18 +78,18 @@ class Sample:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def rows(self, rows: Ints) -> Self:
+    def take(self, rows: Ints) -> Self:
         return self.of(self.values.take(rows, axis=1), self.codes[rows], len(self.counts))
 
     def group(self, group: int) -> Self:
         own = self.values.compress(self.codes == group, axis=1)
         return self.of(own, np.zeros(own.shape[1], np.intp), 1)
 
-    def columns(self, columns: Ints) -> "Sample":
+    def columns(self, columns: Ints) -> Self:
         if np.array_equal(columns, np.arange(len(self.values))):
             return self
         values, centred = self.values[columns], self.centred[columns]
-        return Sample(values, self.codes, self.counts, self.means[:, columns], centred)
+        return type(self)(values, self.codes, self.counts, self.means[:, columns], centred)
 
     @cached_property
     def within(self) -> Floats:
@@ -100,7 +113,7 @@ class Sample:
         lost = residual * (1 + 1 / max(counts[group], 1))
         diagonal = self.scatter.diagonal - lost * residual
         if (diagonal < SINGULAR * self.scatter.diagonal).any():
-            return self.rows(np.delete(np.arange(len(self)), row)).scatter
+            return self.take(np.delete(np.arange(len(self)), row)).scatter
         means[group] -= residual / max(counts[group], 1)
         return Scatter(counts, means, diagonal, lambda j: self.scatter.row(j) - lost[j] * residual)
 
@@ -123,11 +136,11 @@ def is_regular(scatter: Floats) -> bool:
     return bool((pivots > SINGULAR * scatter.diagonal()).all())
 
 
-def independent(sample: Sample) -> Bools:
+def independent(grouped: GroupedRows) -> Bools:
     """Which columns vary within groups, and are not combinations of earlier ones."""
-    kept = ~sample.scatter.is_rounding(sample.scatter.diagonal)
-    if not is_regular(sample.within[np.ix_(kept, kept)]):
-        kept[kept] = ~aliased_columns(sample.centred[kept].T, SINGULAR)
+    kept = ~grouped.scatter.is_flat
+    if not is_regular(grouped.within[np.ix_(kept, kept)]):
+        kept[kept] = ~aliased_columns(grouped.centred[kept].T, SINGULAR)
     return kept
 
 

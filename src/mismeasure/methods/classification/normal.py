@@ -40,7 +40,7 @@ def student_scales(df: float) -> tuple[Floats, Floats]:
     return np.sqrt(chdtri(df, levels) / df), weights / weights.sum()
 
 
-def kernel(h: ArrayLike, k: ArrayLike, correlation: ArrayLike) -> Floats:
+def orthant_covariance(h: ArrayLike, k: ArrayLike, correlation: ArrayLike) -> Floats:
     """Φ₂(h, k; ρ) − Φ(h)Φ(k), as an integral over asin ρ that is free of cancellation."""
     nodes, weights = _unit_rule(32)
     end = np.arcsin(np.clip(correlation, -1, 1))

@@ -6,7 +6,7 @@ quantities q matter: the two classes' true errors, then their estimates. Each is
 that loads, as d does, on four sources: the noise in each sample mean and in each true mean.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations_with_replacement
 
@@ -15,7 +15,7 @@ from scipy.special import ndtr
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_fraction
-from mismeasure.methods.discriminant.normal import gauss_legendre, kernel, normalised
+from mismeasure.methods.classification.normal import gauss_legendre, normalised, orthant_covariance
 
 SIGNS = np.array([-1.0, 1.0, -1.0, 1.0])
 MAX_DISTANCE = 1_000
@@ -24,14 +24,13 @@ DRAWS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
-class Moments:
+class JointMoments:
     """Of the true error and of its estimate, in that order."""
 
     means: Floats
     covariance: Floats
     deviation_variance: float
-    # Monte Carlo standard errors of the two means, the bias and the RMS.
-    std_errors: tuple[float, ...] = ()
+    std_errors: dict[str, float] = field(default_factory=dict)  # of Monte Carlo
 
     @property
     def bias(self) -> float:
@@ -43,7 +42,7 @@ class Moments:
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class PlanSetting:
     """Vectors are given in an orthonormal basis of at most p dimensions."""
 
     p: int
@@ -66,7 +65,7 @@ class Setting:
     @cached_property
     def _centres(self) -> Floats:
         """The mean of u, (4, dimensions)."""
-        shifts = np.vstack([0 * self.misses, self._weights[:, None] * self.misses])
+        shifts = np.vstack([np.zeros_like(self.misses), self._weights[:, None] * self.misses])
         return np.asarray(shifts - SIGNS[:, None] * self.difference / 2)
 
     @cached_property
@@ -104,11 +103,8 @@ class Setting:
     def _regression(self) -> tuple[Floats, Floats, Floats]:
         """u given d: intercepts (4, dimensions), slopes and residual covariance."""
         uu, ud, dd = self._sigma
-        return (
-            self._centres - np.outer(ud / dd, self.difference),
-            ud / dd,
-            uu - np.outer(ud, ud) / dd,
-        )
+        slopes = ud / dd
+        return self._centres - np.outer(slopes, self.difference), slopes, uu - np.outer(ud, ud) / dd
 
     @cached_property
     def axis(self) -> Floats | None:
@@ -119,24 +115,35 @@ class Setting:
             return None
         return np.asarray(directions[0] * (-1 if directions[0] @ self.difference < 0 else 1))
 
-    def _overall(self, means: Floats, covariance: Floats) -> Moments:
+    def _overall(self, means: Floats, covariance: Floats) -> JointMoments:
         deviation = self._mixing[1] - self._mixing[0]
         variance = max(float(deviation @ covariance @ deviation), 0.0)
-        return Moments(self._mixing @ means, self._mixing @ covariance @ self._mixing.T, variance)
+        return JointMoments(
+            self._mixing @ means, self._mixing @ covariance @ self._mixing.T, variance
+        )
 
-    def raudys(self, in_the_limit: bool = False) -> Moments:
+    def moments(self, method: str) -> JointMoments:
+        """By a formula. The exact one stands in for Monte Carlo."""
+        if method in ("raudys", "asymptotic"):
+            return self._raudys(in_the_limit=method == "asymptotic")
+        return self._exact()
+
+    def _raudys(self, in_the_limit: bool) -> JointMoments:
         """Treat uᵀd as normal. In the Bayesian–Kolmogorov limit its variance is 0 as well."""
         (uu, ud, dd), centres = self._sigma, self._centres
         squared, along = self.difference @ self.difference, centres @ self.difference
-        cross = np.outer(ud, along)
-        spread = uu * squared + cross + cross.T + dd * centres @ centres.T
-        spread = (spread + self.p * (uu * dd + np.outer(ud, ud))) * (not in_the_limit)
-        scale = np.sqrt(spread.diagonal() + (squared + self.p * dd) * (in_the_limit or self._k))
+        if in_the_limit:
+            spread, k = np.zeros((4, 4)), np.ones(4)
+        else:
+            cross, k = np.outer(ud, along), self._k
+            spread = uu * squared + cross + cross.T + dd * centres @ centres.T
+            spread += self.p * (uu * dd + np.outer(ud, ud))
+        scale = np.sqrt(spread.diagonal() + (squared + self.p * dd) * k)
         h = SIGNS * (along + self.p * ud - self._threshold) / scale
         correlation = spread * np.outer(SIGNS / scale, SIGNS / scale)
-        return self._overall(ndtr(h), kernel(h[:, None], h, correlation))
+        return self._overall(ndtr(h), orthant_covariance(h[:, None], h, correlation))
 
-    def exact(self) -> Moments:
+    def _exact(self) -> JointMoments:
         """Integrate over the length of d and its angle to the axis."""
         assert self.axis is not None
         intercepts, slopes, residual = self._regression
@@ -149,11 +156,13 @@ class Setting:
         means = errors @ weights
         covariance = (errors - means[:, None]) * weights @ (errors - means[:, None]).T
         for q, r in combinations_with_replacement(range(4), 2):
-            covariance[q, r] += kernel(z[q], z[r], residual[q, r] * scale[q] * scale[r]) @ weights
+            covariance[q, r] += (
+                orthant_covariance(z[q], z[r], residual[q, r] * scale[q] * scale[r]) @ weights
+            )
             covariance[r, q] = covariance[q, r]
         return self._overall(means, covariance)
 
-    def monte_carlo(self, draws: int, random: np.random.Generator) -> Moments:
+    def monte_carlo(self, draws: int, random: np.random.Generator) -> JointMoments:
         """A draw needs only |d| and the part of d in the span of the means, whatever n and p."""
         intercepts, slopes, residual = self._regression
         noise, spanned = self._sigma[2], len(self.difference)
@@ -170,9 +179,14 @@ class Setting:
             pairs[:, start : start + size] = self._mixing @ ndtr(scale[:, None] * z)
         deviations = pairs[1] - pairs[0]
         rms = np.sqrt(np.mean(deviations**2))
-        spreads = [*pairs.std(axis=1), deviations.std(), np.std(deviations**2) / (2 * rms or 1)]
-        std_errors = tuple(float(spread) / draws**0.5 for spread in spreads)
-        return Moments(pairs.mean(axis=1), np.cov(pairs), float(deviations.var()), std_errors)
+        spreads = {
+            "mean_true": pairs[0].std(),
+            "mean_estimate": pairs[1].std(),
+            "bias": deviations.std(),
+            "rms": np.std(deviations**2) / (2 * rms or 1),
+        }
+        std_errors = {name: float(spread) / draws**0.5 for name, spread in spreads.items()}
+        return JointMoments(pairs.mean(axis=1), np.cov(pairs), float(deviations.var()), std_errors)
 
 
 def _polar_rule(p: int, shift: float) -> tuple[Floats, Floats, Floats]:
@@ -190,3 +204,41 @@ def _polar_rule(p: int, shift: float) -> tuple[Floats, Floats, Floats]:
     weights = normalised(np.outer(radial, angular), density)
     rows, columns = np.nonzero(weights > 1e-16)
     return radius[rows], np.cos(angle[columns]), weights[rows, columns]
+
+
+@dataclass(frozen=True)
+class BalancedStudy:
+    """Equal groups, with a prior centred on the truth."""
+
+    prior_weight: float
+    nu: float | None
+    distance: float | None
+    class_probability: float
+    conditional: bool
+    method: str
+
+    def setting(self, p: int, total: float, distance: float) -> PlanSetting:
+        n = np.full(2, total / 2)
+        nu = self.prior_weight * n if self.nu is None else np.full(2, self.nu)
+        difference, misses = np.array([distance]), np.zeros((2, 1))
+        return PlanSetting(p, n, nu, difference, misses, self.conditional, self.class_probability)
+
+    def worst_distance(self, p: int, total: float) -> float:
+        """With equally likely groups the RMS is largest where they coincide."""
+        if self.distance is not None or self.class_probability == 0.5:
+            return self.distance or 0.0
+        from scipy.optimize import minimize_scalar
+
+        def loss(distance: float) -> float:
+            return -self.setting(p, total, distance).moments(self.method).rms
+
+        start = min(np.arange(0, 5, 0.5).tolist(), key=loss)
+        bounds = (max(start - 0.5, 0), start + 0.5)
+        found = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 1e-3})
+        return float(found.x) if found.fun < loss(start) else float(start)
+
+    def worst_setting(self, p: int, total: float) -> PlanSetting:
+        return self.setting(p, total, self.worst_distance(p, total))
+
+    def rms(self, p: int, total: float) -> float:
+        return self.worst_setting(p, total).moments(self.method).rms

@@ -1,19 +1,25 @@
-"""Linear and quadratic rules, and the whole procedure that makes one from a sample."""
+"""Linear and quadratic rules, and the whole procedure that makes one from rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.columns import label_of
 from mismeasure.data.errors import InputError, check_choice, check_limit, counted, listing, quoted
-from mismeasure.methods.discriminant.arguments import finite_array
-from mismeasure.methods.discriminant.scatter import Sample, independent, whitener
-from mismeasure.methods.discriminant.selection import MAX_VARIABLES, Selection, Stepwise, select
+from mismeasure.data.records import Among, Axes
+from mismeasure.methods.classification.arguments import finite_array
+from mismeasure.methods.classification.discriminant.selection import (
+    MAX_VARIABLES,
+    SelectedVariables,
+    Stepwise,
+    select,
+)
+from mismeasure.methods.classification.scatter import GroupedRows, independent, whitener
 
 RULES = ("linear", "quadratic")
 MAX_GROUPS = 500
@@ -27,14 +33,17 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class NormalRule:
     """Normal groups that share one covariance matrix (linear) or have one each (quadratic)."""
 
-    columns: Ints  # among the candidates
-    means: Floats  # (groups, columns)
-    whiteners: Floats  # (1 or groups, columns, columns)
-    priors: Floats
-    costs: Floats  # [true, predicted]
+    columns: Annotated[Ints, Axes("variables"), Among("candidates")]
+    means: Annotated[Floats, Axes("groups", "variables")]
+    whiteners: Annotated[Floats, Axes("covariances", "variables", "variables")]
+    priors: Annotated[Floats, Axes("groups")]
+    costs: Annotated[Floats, Axes("groups", "groups")]  # [true, predicted]
+
+    def _lengths(self) -> dict[str, int]:
+        return {"covariances": 1 if self.is_linear else len(self.means)}
 
     @property
     def is_linear(self) -> bool:
@@ -62,16 +71,15 @@ class Rule:
         for rows in blocks(values.shape[1], len(values)):
             if self.is_linear:
                 centre, slopes, lengths = self._linear
-                result[:, rows] = lengths[:, None] - 2 * slopes @ (
-                    values[:, rows] - centre[:, None]
-                )
-                continue
-            for group, mean in enumerate(self.means):
-                white = self.whiteners[group] @ (values[:, rows] - mean[:, None])
-                result[group, rows] = np.einsum("ji,ji->i", white, white)
+                centred = values[:, rows] - centre[:, None]
+                result[:, rows] = lengths[:, None] - 2 * slopes @ centred
+            else:
+                for group, mean in enumerate(self.means):
+                    white = self.whiteners[group] @ (values[:, rows] - mean[:, None])
+                    result[group, rows] = np.einsum("ji,ji->i", white, white)
         return result if self.is_linear else result + self.log_determinants[:, None]
 
-    def weigh(self, deviances: Floats) -> Floats:
+    def posterior_from(self, deviances: Floats) -> Floats:
         """Posterior probabilities, (groups, rows)."""
         with np.errstate(divide="ignore"):
             logs = np.log(self.priors)[:, None] - deviances / 2
@@ -79,7 +87,7 @@ class Rule:
         return np.asarray(weights / weights.sum(axis=0))
 
     def posterior(self, values: Floats) -> Floats:
-        return self.weigh(self.deviances(values))
+        return self.posterior_from(self.deviances(values))
 
     def decide(self, posterior: Floats) -> Ints:
         """The group of least expected cost; the first, if tied."""
@@ -87,27 +95,30 @@ class Rule:
         gains = self.costs.max(axis=1, keepdims=True) - self.costs
         return np.asarray((gains.T @ posterior).argmax(axis=0))
 
+    def classify(self, values: Floats) -> Ints:
+        return self.decide(self.posterior(values))
+
     def boundary(self) -> tuple[Floats, float]:
         """a and b of a linear rule for two groups: it calls the second where aᵀx + b > 0."""
         if not self.has_boundary:
             raise InputError("This needs a linear rule for two groups.")
         slopes = self._linear[1][1] - self._linear[1][0]
-        stakes = self.priors * (self.costs[[0, 1], [1, 0]] - self.costs.diagonal())
-        return slopes, float(np.log(stakes[1] / stakes[0]) - slopes @ self.means.mean(axis=0))
+        risks = self.priors * (self.costs[[0, 1], [1, 0]] - self.costs.diagonal())
+        return slopes, float(np.log(risks[1] / risks[0]) - slopes @ self.means.mean(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
-    rule: Rule
-    sample: Sample  # the rule's columns of the rows that it was fitted to
-    selection: Selection | None
+class TrainedRule:
+    rule: NormalRule
+    grouped: GroupedRows  # the rule's columns of the rows that it was fitted to
+    selection: SelectedVariables | None
     dependent: Ints  # candidates that vary, but add nothing to earlier ones
     singular: dict[int, int]  # candidates lost to a quadratic rule, with the group at fault
 
 
 @dataclass(frozen=True, eq=False)
-class Procedure:
-    """Everything that is done to a sample. A resample repeats it all, with the same priors."""
+class RuleProcedure:
+    """Everything that is done to the rows. A resample repeats it all, with the same priors."""
 
     rule: str
     priors: Floats
@@ -115,39 +126,43 @@ class Procedure:
     stepwise: Stepwise | None = None
     forced: tuple[int, ...] = ()
 
-    @property
-    def without_selection(self) -> Self:
-        return replace(self, stepwise=None, forced=())
-
-    def train(self, sample: Sample) -> Trained:
-        """Never fails: a column that this sample cannot support is left out, and listed."""
-        selection = select(sample.scatter, self.stepwise, self.forced) if self.stepwise else None
-        columns = selection.columns if selection else np.arange(len(sample.values))
-        chosen = sample.columns(columns)
+    def train(self, grouped: GroupedRows) -> TrainedRule:
+        """Never fails: a column that these rows cannot support is left out, and listed."""
+        selection = select(grouped.scatter, self.stepwise, self.forced) if self.stepwise else None
+        columns = selection.columns if selection else np.arange(len(grouped.values))
+        chosen = grouped.columns(columns)
         kept = independent(chosen)
         dependent = np.union1d(columns[~kept], selection.dependent if selection else columns[:0])
-        dependent = dependent[~sample.scatter.is_rounding(sample.scatter.diagonal)[dependent]]
+        dependent = dependent[~grouped.scatter.is_flat[dependent]]
         singular: dict[int, int] = {}
-        for group in np.flatnonzero(sample.counts).tolist() if self.rule == "quadratic" else ():
-            places = np.flatnonzero(kept)
-            lost = places[~independent(chosen.group(group).columns(places))]
-            singular |= dict.fromkeys(columns[lost].tolist(), group)
-            kept[lost] = False
-        chosen = chosen.columns(np.flatnonzero(kept))
-        return Trained(self._rule(chosen, columns[kept]), chosen, selection, dependent, singular)
-
-    def _rule(self, sample: Sample, columns: Ints) -> Rule:
-        covariances = [sample.pooled]
         if self.rule == "quadratic":
-            sizes = enumerate(sample.counts)
-            covariances = [(sample.group(k) if n > 1 else sample).pooled for k, n in sizes]
+            for group in np.flatnonzero(grouped.counts).tolist():
+                places = np.flatnonzero(kept)
+                lost = places[~independent(chosen.group(group).columns(places))]
+                singular |= dict.fromkeys(columns[lost].tolist(), group)
+                kept[lost] = False
+        chosen = chosen.columns(np.flatnonzero(kept))
+        return TrainedRule(
+            self._rule(chosen, columns[kept]), chosen, selection, dependent, singular
+        )
+
+    def held_out(self, grouped: GroupedRows, test: Bools) -> Floats:
+        """Posteriors of the test rows, from the whole procedure run on the others."""
+        rule = self.train(grouped.take(np.flatnonzero(~test))).rule
+        return rule.posterior(grouped.values.compress(test, axis=1)[rule.columns])
+
+    def _rule(self, grouped: GroupedRows, columns: Ints) -> NormalRule:
+        covariances = [grouped.pooled]
+        if self.rule == "quadratic":
+            sizes = enumerate(grouped.counts)
+            covariances = [(grouped.group(k) if n > 1 else grouped).pooled for k, n in sizes]
         whiteners = np.array([whitener(covariance) for covariance in covariances])
-        priors = self.priors * (sample.counts > 0)
-        return Rule(columns, sample.means, whiteners, priors / priors.sum(), self.costs)
+        priors = self.priors * (grouped.counts > 0)
+        return NormalRule(columns, grouped.means, whiteners, priors / priors.sum(), self.costs)
 
 
 def fit_rule(
-    sample: Sample,
+    grouped: GroupedRows,
     levels: tuple[str, ...],
     names: tuple[str, ...],
     rule: str,
@@ -155,15 +170,16 @@ def fit_rule(
     costs: Any,
     stepwise: Stepwise | None,
     forced: tuple[int, ...],
-) -> tuple[Procedure, Trained]:
+) -> tuple[RuleProcedure, TrainedRule]:
     """Train as the user asked. What a resample would quietly do without is refused here."""
     check_choice("rule", rule, RULES)
-    _check_width(sample, stepwise)
-    shares = _priors(priors, sample.counts, levels)
-    procedure = Procedure(rule, shares, _costs(costs, levels), stepwise, forced)
-    trained = procedure.train(sample)
+    _check_width(grouped, stepwise)
+    shares = _priors(priors, grouped.counts, levels)
+    procedure = RuleProcedure(rule, shares, _costs(costs, levels), stepwise, forced)
+    trained = procedure.train(grouped)
     _check_quadratic(trained, levels, names)
-    if lost := [quoted(names[at]) for at in forced if at not in trained.rule.columns]:
+    lost = [quoted(names[column]) for column in forced if column not in trained.rule.columns]
+    if lost:
         raise InputError(
             f"{listing(lost)} cannot be forced in: it is constant within groups, follows from "
             "the other forced variables, or exceeds max_variables."
@@ -171,30 +187,29 @@ def fit_rule(
     return procedure, trained
 
 
-def _check_width(sample: Sample, stepwise: Stepwise | None) -> None:
-    width, df = len(sample.values), sample.scatter.df
-    if not np.isfinite(sample.scatter.diagonal).all():
+def _check_width(grouped: GroupedRows, stepwise: Stepwise | None) -> None:
+    width, df = len(grouped.values), grouped.scatter.df
+    if not np.isfinite(grouped.scatter.diagonal).all():
         raise InputError("Some values are too large to be squared; use larger units.")
     if stepwise is None or stepwise.direction == "backward":
-        advice = "; choose among them with select='forward' (--select forward)"
-        varying = np.count_nonzero(~sample.scatter.is_rounding(sample.scatter.diagonal))
+        remedy = "; choose among them with select='forward' (--select forward)"
+        varying = np.count_nonzero(~grouped.scatter.is_flat)
         if varying > df:
             raise InputError(
-                f"{counted(len(sample), 'row')} in {len(sample.counts)} groups can support at most "
-                f"{counted(df, 'variable')} at once, not {varying:,}{advice}."
+                f"{counted(len(grouped), 'row')} in {len(grouped.counts)} groups can support "
+                f"at most {counted(df, 'variable')} at once, not {varying:,}{remedy}."
             )
-        check_limit("variables in the rule", width, MAX_VARIABLES, advice)
+        check_limit("variables in the rule", width, MAX_VARIABLES, remedy)
 
 
-def _check_quadratic(trained: Trained, levels: tuple[str, ...], names: tuple[str, ...]) -> None:
+def _check_quadratic(trained: TrainedRule, levels: tuple[str, ...], names: tuple[str, ...]) -> None:
     if not trained.singular:
         return
     group = next(iter(trained.singular.values()))
-    size, width = trained.sample.counts[group], len(trained.rule.columns) + len(trained.singular)
-    lost = [quoted(names[at]) for at, by in trained.singular.items() if by == group]
-    cause = (
-        f"{'each of ' * (len(lost) > 1)}{listing(lost)} is constant there or follows from others"
-    )
+    size, width = trained.grouped.counts[group], len(trained.rule.columns) + len(trained.singular)
+    lost = [quoted(names[column]) for column, by in trained.singular.items() if by == group]
+    subject = f"each of {listing(lost)}" if len(lost) > 1 else lost[0]
+    cause = f"{subject} is constant there or follows from others"
     if size <= width:
         cause = f"it has {counted(size, 'row')} for {counted(width, 'variable')}"
     raise InputError(
@@ -211,10 +226,6 @@ def _priors(priors: Any, counts: Ints, levels: tuple[str, ...]) -> Floats:
     if not (shares > 0).all():
         raise InputError("Every prior must be above 0.")
     return np.asarray(shares / shares.sum())
-
-
-def has_plain_costs(costs: Floats) -> bool:
-    return np.array_equal(costs, 1 - np.eye(len(costs)))
 
 
 def _costs(costs: Any, levels: tuple[str, ...]) -> Floats:

@@ -10,7 +10,7 @@ from scipy.special import fdtrc
 from mismeasure.data.arguments import real_number, whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_choice
-from mismeasure.methods.discriminant.scatter import SINGULAR, Scatter
+from mismeasure.methods.classification.scatter import SINGULAR, Scatter
 from mismeasure.results.search import DIRECTIONS, Step, search
 
 MAX_VARIABLES = 2_000
@@ -36,8 +36,9 @@ class Stepwise:
     force: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        is_list = np.iterable(self.force) and not isinstance(self.force, str)
-        names: Any = self.force if is_list else [self.force] * (self.force is not None)
+        names: Any = () if self.force is None else self.force
+        if isinstance(names, str) or not np.iterable(names):
+            names = [names]
         object.__setattr__(self, "force", tuple(dict.fromkeys(names)))
         check_choice("direction", self.direction, DIRECTIONS)
         if not all(0 < real_number(p, getattr(self, p)) <= 1 for p in ("p_enter", "p_remove")):
@@ -49,11 +50,12 @@ class Stepwise:
         most = self.max_variables
         if most is not None and whole_number("max_variables", most, 1) < len(self.force):
             raise InputError("max_variables must be no fewer than are forced.")
-        enter, remove = self._f_limits or (-self.p_enter, -self.p_remove)
-        if self.direction == "both" and enter < remove:
+        enter, remove = self._f_limits or (self.p_enter, self.p_remove)
+        can_cycle = enter < remove if self._f_limits else enter > remove
+        if self.direction == "both" and can_cycle:
             wrong = "f_enter is below f_remove" if self._f_limits else "p_enter is above p_remove"
             raise InputError(
-                f"{wrong} ({abs(enter):g} against {abs(remove):g}), so a variable could enter and "
+                f"{wrong} ({enter:g} against {remove:g}), so a variable could enter and "
                 "leave for ever; set both, or select forward only."
             )
 
@@ -71,17 +73,19 @@ class Stepwise:
         return step.statistic < limits[1] if limits else step.pvalue > self.p_remove
 
     def __str__(self) -> str:
-        letter, limits = "F" if self._f_limits else "p", self._f_limits
-        enter, remove = limits or (self.p_enter, self.p_remove)
-        parts = [
-            "stepwise" if self.direction == "both" else self.direction,
-            self.direction != "backward" and f"{letter} to enter {enter:g}",
-            self.direction != "forward" and f"{letter} to remove {remove:g}",
-            f"tolerance {self.tolerance:g}",
-            self.max_variables is not None and f"at most {self.max_variables}",
-            bool(self.force) and f"forcing {', '.join(map(str, self.force))}",
-        ]
-        return ", ".join(part for part in parts if part)
+        letter = "F" if self._f_limits else "p"
+        enter, remove = self._f_limits or (self.p_enter, self.p_remove)
+        parts = ["stepwise" if self.direction == "both" else self.direction]
+        if self.direction != "backward":
+            parts.append(f"{letter} to enter {enter:g}")
+        if self.direction != "forward":
+            parts.append(f"{letter} to remove {remove:g}")
+        parts.append(f"tolerance {self.tolerance:g}")
+        if self.max_variables is not None:
+            parts.append(f"at most {self.max_variables}")
+        if self.force:
+            parts.append(f"forcing {', '.join(map(str, self.force))}")
+        return ", ".join(parts)
 
 
 PRESETS = {
@@ -99,20 +103,21 @@ def stepwise_of(select: Stepwise | str | None) -> Stepwise | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class SelectedVariables:
     columns: Ints  # in order of entry
     steps: tuple[Step, ...]
     dependent: Ints  # the candidates that tolerance keeps out
 
 
-def select(scatter: Scatter, options: Stepwise, forced: Sequence[int] = ()) -> Selection:
+def select(scatter: Scatter, options: Stepwise, forced: Sequence[int] = ()) -> SelectedVariables:
     candidates = len(scatter.diagonal)
     most = int(options.max_variables or candidates)
     is_backward = options.direction == "backward"
-    sweep = _Sweep(scatter, options.tolerance, candidates if is_backward else most)
+    sweep = _SelectionSweep(scatter, options.tolerance, candidates if is_backward else most)
     skipped = sweep.enter_all(forced)
-    sweep.forced = len(sweep.inside)
-    skipped += sweep.enter_all(range(candidates) if is_backward else ())
+    sweep.n_forced = len(sweep.inside)
+    if is_backward:
+        skipped += sweep.enter_all(range(candidates))
     steps = search(
         sweep,
         options.direction,
@@ -124,10 +129,10 @@ def select(scatter: Scatter, options: Stepwise, forced: Sequence[int] = ()) -> S
     if not is_backward and 2 * len(sweep.inside) < scatter.df:
         skipped += np.flatnonzero(sweep.left <= options.tolerance * scatter.diagonal).tolist()
     dependent = np.array(sorted({*skipped} - {*sweep.inside}), np.intp)
-    return Selection(np.array(sweep.inside, np.intp), tuple(steps), dependent)
+    return SelectedVariables(np.array(sweep.inside, np.intp), tuple(steps), dependent)
 
 
-class _Sweep:
+class _SelectionSweep:
     """Gram–Schmidt on the variables in the model, in the inner product that W defines.
 
     With q variables inside, row i of each matrix below belongs to the i-th of q orthonormal
@@ -138,14 +143,13 @@ class _Sweep:
     def __init__(self, scatter: Scatter, tolerance: float, most: int) -> None:
         self.scatter, self.tolerance = scatter, tolerance
         self.inside: list[int] = []
-        self.forced = 0  # so many of the first inside never leave
+        self.n_forced = 0  # so many of the first inside never leave
         self.left = scatter.diagonal.copy()  # w of every column
         self._between = scatter.between.copy()  # h of every column
-        is_flat = scatter.is_rounding(scatter.diagonal)
-        self._floor = np.where(is_flat, np.inf, tolerance * scatter.diagonal)
+        self._floor = np.where(scatter.is_flat, np.inf, tolerance * scatter.diagonal)
         self._df_between = int(np.count_nonzero(scatter.counts)) - 1
         self._df_within = scatter.df
-        self._most = min(most, scatter.df, len(self.left), MAX_VARIABLES) * (self._df_between > 0)
+        self._most = min(most, scatter.df, len(self.left), MAX_VARIABLES) if self._df_between else 0
         self._loadings = np.empty((self._most, len(self.left)))  # of every column
         self._basis = np.zeros((self._most, self._most))  # in terms of the variables inside
         self._centroids = np.empty((self._most, len(scatter.counts)))  # Z
@@ -181,17 +185,18 @@ class _Sweep:
 
     def weakest_inside(self) -> Step | None:
         size = len(self.inside)
-        if size == self.forced:
+        if size == self.n_forced:
             return None
-        basis = self._basis[:size, self.forced : size]
+        basis = self._basis[:size, self.n_forced : size]
         own = self._centroids[:size].T @ basis
         loss = self._squared_lengths(own) / np.einsum("ij,ij->j", basis, basis)
         worst = _first_best(-loss)
         gain = loss[worst] / max(1 - loss[worst], 1e-300)
-        return self._step("remove", self.inside[self.forced + worst], gain, size - 1)
+        return self._step("remove", self.inside[self.n_forced + worst], gain, size - 1)
 
     def take(self, step: Step) -> None:
-        (self._enter if step.action == "enter" else self._remove)(step.term)
+        move = self._enter if step.action == "enter" else self._remove
+        move(step.term)
         self._root = None
 
     def _squared_lengths(self, vectors: Floats) -> Floats:

@@ -7,10 +7,10 @@ import numpy as np
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.columns import label_of
 from mismeasure.data.errors import InputError, check_limit
-from mismeasure.methods.discriminant.predictors import Predictors
-from mismeasure.methods.discriminant.rule import MAX_GROUPS, Trained, fit_rule
-from mismeasure.methods.discriminant.scatter import Sample
-from mismeasure.methods.discriminant.selection import Stepwise, stepwise_of
+from mismeasure.methods.classification.discriminant.frame import PredictorColumns
+from mismeasure.methods.classification.discriminant.rule import MAX_GROUPS, TrainedRule, fit_rule
+from mismeasure.methods.classification.discriminant.selection import Stepwise, stepwise_of
+from mismeasure.methods.classification.scatter import GroupedRows
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -21,26 +21,26 @@ except ModuleNotFoundError as error:
     raise ImportError("This needs scikit-learn: pip install scikit-learn") from error
 
 
-class _Estimator(BaseEstimator):  # type: ignore[misc]
+class _RuleEstimator(BaseEstimator):  # type: ignore[misc]
     select: Stepwise | str | None
 
     def _train(
         self, X: Any, y: Any, rule: str = "linear", priors: Any = "proportional", costs: Any = None
-    ) -> Trained:
+    ) -> TrainedRule:
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y holds only one class.")
         check_limit("classes", len(self.classes_), MAX_GROUPS)
-        names = tuple(getattr(self, "feature_names_in_", (f"x{at}" for at in range(X.shape[1]))))
-        sample = Sample.of(np.ascontiguousarray(X.T), codes, len(self.classes_))
+        names = tuple(getattr(self, "feature_names_in_", (f"x{j}" for j in range(X.shape[1]))))
+        grouped = GroupedRows.of(np.ascontiguousarray(X.T), codes, len(self.classes_))
         levels, stepwise = tuple(map(label_of, self.classes_)), stepwise_of(self.select)
-        forced = Predictors(names, np.full(len(names), -1)).forced(stepwise)
-        return fit_rule(sample, levels, names, rule, priors, costs, stepwise, forced)[1]
+        forced = PredictorColumns(names, np.full(len(names), -1)).forced(stepwise)
+        return fit_rule(grouped, levels, names, rule, priors, costs, stepwise, forced)[1]
 
 
-class DiscriminantClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
+class DiscriminantClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]
     """Takes the settings of `mm.discriminant`. `selected_` holds the positions of its variables."""
 
     def __init__(
@@ -86,7 +86,7 @@ class DiscriminantClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self.rule_.boundary()
 
 
-class StepwiseSelector(SelectorMixin, _Estimator):  # type: ignore[misc]
+class StepwiseSelector(SelectorMixin, _RuleEstimator):  # type: ignore[misc]
     """Keeps the variables that `select` chooses. `selected_` holds them in order of entry."""
 
     def __init__(self, select: Stepwise | str = "both") -> None:

@@ -12,13 +12,13 @@ from scipy.special import ndtr, ndtri, stdtr
 
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.errors import InputError
-from mismeasure.methods.discriminant.normal import (
+from mismeasure.methods.classification.normal import (
     gauss_legendre,
-    kernel,
     normalised,
+    orthant_covariance,
     student_scales,
 )
-from mismeasure.methods.discriminant.scatter import Sample, independent
+from mismeasure.methods.classification.scatter import GroupedRows, independent
 
 COVARIANCES = ("common", "separate", "spherical")
 SIGNS = np.array([1.0, -1.0])  # the first class errs when the score is above 0
@@ -31,9 +31,16 @@ class ClassErrors:
     means: Floats
     covariance: Floats  # (2, 2)
 
+    def overall(self, first: float, variance: float) -> tuple[float, float]:
+        """The mean and variance of the error, given those of the first class's probability."""
+        shares = np.array([first, 1 - first])
+        spread = SIGNS @ self.covariance @ SIGNS + (SIGNS @ self.means) ** 2
+        total = shares @ self.covariance @ shares + variance * spread
+        return float(shares @ self.means), max(float(total), 0.0)
+
 
 @dataclass(frozen=True)
-class Prior:
+class ConjugatePrior:
     """μᵢ ~ N(mᵢ, Σᵢ/νᵢ), and Σᵢ ~ inverse Wishart(scale, df), or Jeffreys' without a df."""
 
     nu: Floats
@@ -43,19 +50,19 @@ class Prior:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class ErrorPosterior:
     """The rule calls the second class where slopes·x + constant > 0."""
 
-    sample: Sample
+    grouped: GroupedRows
     slopes: Floats
     constant: float
     kind: str  # known, or one of COVARIANCES
     known: Floats | None = None
 
-    def given(self, prior: Prior) -> ClassErrors:
-        n, nu = self.sample.counts, prior.nu
-        offsets = self.sample.means - prior.means
-        means = self.sample.means - (nu / (nu + n))[:, None] * offsets
+    def given(self, prior: ConjugatePrior) -> ClassErrors:
+        n, nu = self.grouped.counts, prior.nu
+        offsets = self.grouped.means - prior.means
+        means = self.grouped.means - (nu / (nu + n))[:, None] * offsets
         squares = self._squares + n * nu / (nu + n) * self._size(offsets)
         if prior.scale is not None:
             scale = self.slopes @ np.dot(prior.scale, self.slopes)
@@ -68,17 +75,18 @@ class Problem:
     def shrunk(self, shrinkage: float) -> ClassErrors:
         """Given that the class means lie about one unknown centre, such that the difference d of
         the sample means is expected to overstate theirs by `shrinkage`·d."""
-        n, difference = self.sample.counts, self.sample.means[0] - self.sample.means[1]
+        n, difference = self.grouped.counts, self.grouped.means[0] - self.grouped.means[1]
         squares, df = self._squares, self._df(n - 1, None)
         if self.kind == "common":
-            squares, df = squares + shrinkage * self._size(difference) / (2 * (1 / n).sum()), df + 1
+            squares = squares + shrinkage * self._size(difference) / (2 * (1 / n).sum())
+            df = df + 1
         variances = self._variances(squares, df)
         shares = variances / n / (variances / n).sum()
-        centres = self.sample.means @ self.slopes + self.constant
+        centres = self.grouped.means @ self.slopes + self.constant
         centres = centres - shrinkage * SIGNS * shares * (difference @ self.slopes)
         loadings = SIGNS * np.sqrt(shares / n)
-        doubt = np.diag(1 / n) - shrinkage * np.outer(loadings, loadings)
-        return self._errors(centres, variances, df, doubt)
+        mean_covariance = np.diag(1 / n) - shrinkage * np.outer(loadings, loadings)
+        return self._errors(centres, variances, df, mean_covariance)
 
     def shrinkage(self) -> tuple[float, Floats, Floats]:
         """The most likely shrinkage B, then nodes and weights for its posterior.
@@ -91,7 +99,7 @@ class Problem:
         size, df = self._separation()
         k = p if self.kind == "spherical" else 1
         if df + k <= p:
-            raise InputError(_too_few(self.kind, p))
+            raise self._too_few_rows()
         best = min(1, p * df / ((df + k - p) * size)) if size else 1.0
         reach = 10 * np.sqrt(2 / p + 2 / (df + k - p))
         logs, weights = gauss_legendre(np.log(best) - reach, min(np.log(best) + reach, 0), 32)
@@ -101,31 +109,32 @@ class Problem:
 
     def is_fishers(self) -> bool:
         """Whether the rule separates the sample about as well as Fisher's direction does."""
-        sample, d = self.sample, self.sample.means[0] - self.sample.means[1]
-        best = d @ np.linalg.solve(sample.within, d)
+        grouped, d = self.grouped, self.grouped.means[0] - self.grouped.means[1]
+        best = d @ np.linalg.solve(grouped.within, d)
         return bool(self._size(d) >= 0.95 * best * self._squares.sum())
 
     def _separation(self) -> tuple[float, float]:
         """X, and the degrees of freedom of V: Satterthwaite's if the classes have their own."""
-        sample, n = self.sample, self.sample.counts
-        d, p = sample.means[0] - sample.means[1], len(self.slopes)
+        grouped, n = self.grouped, self.grouped.counts
+        d, p = grouped.means[0] - grouped.means[1], len(self.slopes)
         if self.known is not None:
             return float(d @ np.linalg.solve(self.known, d) / (1 / n).sum()), 1e15
         parts = self._squares / (n * (n - 1).clip(1))
         df = float(parts.sum() ** 2 / (parts**2 / (n - 1).clip(1)).sum()) if parts.any() else 0
         if self.kind == "spherical":
-            return float(p * self._size(d) / parts.sum()) if df else 0, p * df
-        if p >= len(sample) - 1:
-            raise InputError(_too_few(self.kind, p))
-        if not independent(sample).all():
+            size = float(p * self._size(d) / parts.sum()) if df else 0
+            return size, p * df
+        if p >= len(grouped) - 1:
+            raise self._too_few_rows()
+        if not independent(grouped).all():
             raise InputError(
                 "The empirical prior needs variables that vary within groups and are independent; "
                 "leave out the others."
             )
         if self.kind == "common":
-            spread, df = sample.pooled * (1 / n).sum(), sample.scatter.df
+            spread, df = grouped.pooled * (1 / n).sum(), grouped.scatter.df
         else:
-            spread = sum(sample.group(k).pooled / n[k] for k in (0, 1))
+            spread = sum(grouped.group(k).pooled / n[k] for k in (0, 1))
         return float(d @ np.linalg.solve(spread, d)), df
 
     def _size(self, offsets: Floats) -> Floats:
@@ -136,7 +145,7 @@ class Problem:
 
     @cached_property
     def _squares(self) -> Floats:
-        sums = np.bincount(self.sample.codes, self._size(self.sample.centred.T), 2)
+        sums = np.bincount(self.grouped.codes, self._size(self.grouped.centred.T), 2)
         return sums.astype(np.float64)
 
     def _df(self, rows: Ints, prior_df: float | None) -> Floats:
@@ -146,7 +155,7 @@ class Problem:
         rows = np.full(2, rows.sum()) if self.kind == "common" else rows
         df = (prior_df or 0) + (rows * p if self.kind == "spherical" else rows - p + 1)
         if (df <= 0).any():
-            raise InputError(_too_few(self.kind, p))
+            raise self._too_few_rows()
         return np.asarray(df, np.float64)
 
     def _variances(self, squares: Floats, df: Floats) -> Floats:
@@ -158,11 +167,13 @@ class Problem:
             raise InputError("The rule's score does not vary within a group, so it has no scale.")
         return np.asarray(variances)
 
-    def _errors(self, centres: Floats, variances: Floats, df: Floats, doubt: Floats) -> ClassErrors:
-        """`doubt` is the covariance of the score's class means, in units of its variances."""
-        total = 1 + doubt.diagonal()
+    def _errors(
+        self, centres: Floats, variances: Floats, df: Floats, mean_covariance: Floats
+    ) -> ClassErrors:
+        """`mean_covariance` is that of the score's class means, in units of its variances."""
+        total = 1 + mean_covariance.diagonal()
         h = SIGNS * centres / np.sqrt(variances * total)
-        correlation = doubt * np.outer(SIGNS, SIGNS) / np.sqrt(np.outer(total, total))
+        correlation = mean_covariance * np.outer(SIGNS, SIGNS) / np.sqrt(np.outer(total, total))
         means, covariance = np.where(np.isinf(df), ndtr(h), stdtr(df, h)), np.empty((2, 2))
         for i, j in [(0, 0), (1, 1), (0, 1)]:
             scales, weights = student_scales(float(df[i]))
@@ -172,23 +183,15 @@ class Problem:
                 first, second = ndtri(means.clip(1e-300, 1 - 1e-16))[:, None] * np.ones(len(scales))
             products = (ndtr(first) - means[i]) * (ndtr(second) - means[j])
             covariance[i, j] = covariance[j, i] = weights @ (
-                kernel(first, second, correlation[i, j]) + products
+                orthant_covariance(first, second, correlation[i, j]) + products
             )
         return ClassErrors(means, covariance)
 
-
-def _too_few(kind: str, p: int) -> str:
-    rows = {"common": f"{p + 2} rows", "separate": f"{p + 1} rows in each group"}
-    return (
-        f"A {kind} covariance of {p:,} variables needs at least "
-        f"{rows.get(kind, '2 distinct rows in each group')}; give a prior for it, use a "
-        "simpler covariance, or estimate the error by resampling."
-    )
-
-
-def overall(errors: ClassErrors, first: float, variance: float) -> tuple[float, float]:
-    """The mean and variance of the error, given those of the first class's probability."""
-    shares = np.array([first, 1 - first])
-    spread = SIGNS @ errors.covariance @ SIGNS + (SIGNS @ errors.means) ** 2
-    total = shares @ errors.covariance @ shares + variance * spread
-    return float(shares @ errors.means), max(float(total), 0.0)
+    def _too_few_rows(self) -> InputError:
+        p = len(self.slopes)
+        rows = {"common": f"{p + 2} rows", "separate": f"{p + 1} rows in each group"}
+        return InputError(
+            f"A {self.kind} covariance of {p:,} variables needs at least "
+            f"{rows.get(self.kind, '2 distinct rows in each group')}; give a prior for it, use a "
+            "simpler covariance, or estimate the error by resampling."
+        )

@@ -7,7 +7,7 @@ import numpy as np
 from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError
-from mismeasure.methods.discriminant.scatter import is_regular
+from mismeasure.methods.classification.scatter import is_regular
 
 
 def generator(seed: int) -> np.random.Generator:

@@ -2,23 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.records import Axes
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.methods.discriminant.scatter import Sample, between, independent, whitener
+from mismeasure.methods.classification.scatter import GroupedRows, between, independent, whitener
 
 SAME_MEANS = "the groups have the same means"
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
-    """A sample's sufficient statistics for the variables in the rule. Groups count by size."""
+class CanonicalAnalysis:
+    """Sufficient statistics for the variables in the rule. Groups count by size."""
 
-    counts: Ints
-    means: Floats  # (groups, variables)
-    covariance: Floats  # pooled within groups
+    counts: Annotated[Ints, Axes("groups")]
+    means: Annotated[Floats, Axes("groups", "variables")]
+    covariance: Annotated[Floats, Axes("variables", "variables")]  # pooled within groups
 
     @property
     def df(self) -> int:
@@ -60,15 +62,16 @@ class Analysis:
         return (values - self.centre) @ self.coefficients
 
     @property
-    def _multiplier(self) -> float:
-        return float(self.counts.sum() - 1 - sum(self.means.shape) / 2)
+    def _bartlett_factor(self) -> float:
+        groups, p = self.means.shape
+        return float(self.counts.sum() - 1 - (groups + p) / 2)
 
     def rao_test(self) -> HypothesisTest:
         name, p, m = "Wilks' lambda (Rao's F)", len(self.covariance), len(self.counts) - 1
         if not p:
             return HypothesisTest(name, SAME_MEANS, note="the rule has no variables")
         t = ((p * p * m * m - 4) / (p * p + m * m - 5)) ** 0.5 if p * p + m * m > 5 else 1
-        df = (p * m, t * self._multiplier - p * m / 2 + 1)
+        df = (p * m, t * self._bartlett_factor - p * m / 2 + 1)
         statistic = np.expm1(-self.log_wilks / t) * df[1] / df[0]
         return HypothesisTest.f(name, SAME_MEANS, statistic, df)
 
@@ -78,11 +81,11 @@ class Analysis:
         return [
             HypothesisTest.chi_square(
                 "Bartlett's test",
-                f"functions from {at + 1} on separate nothing",
-                self._multiplier * np.log1p(self.eigenvalues[at:]).sum(),
-                (p - at) * (groups - 1 - at),
+                f"functions from {first + 1} on separate nothing",
+                self._bartlett_factor * np.log1p(self.eigenvalues[first:]).sum(),
+                (p - first) * (groups - 1 - first),
             )
-            for at in range(len(self.eigenvalues))
+            for first in range(len(self.eigenvalues))
         ]
 
     def squared_distances(self, first: Ints, second: Ints) -> Floats:
@@ -100,23 +103,21 @@ class BoxTest:
     f: HypothesisTest
 
 
-def box_test(sample: Sample) -> BoxTest:
+def box_test(grouped: GroupedRows) -> BoxTest:
     name, null = "Box's M", "the groups have the same covariance matrix"
-    p, groups, df, dfs = (
-        len(sample.values),
-        len(sample.counts),
-        sample.scatter.df,
-        sample.counts - 1,
-    )
-    own = []
-    for group in range(groups if 0 < p <= dfs.min() else 0):
-        alone = sample.group(group)
-        if independent(alone).all():
-            own.append(np.linalg.slogdet(alone.within / dfs[group])[1])
-    if len(own) < groups:
+    groups, p = grouped.means.shape
+    df, dfs = grouped.scatter.df, grouped.counts - 1
+    log_determinants = []
+    if 0 < p <= dfs.min():
+        for group in range(groups):
+            alone = grouped.group(group)
+            if independent(alone).all():
+                log_determinants.append(np.linalg.slogdet(alone.pooled)[1])
+    if len(log_determinants) < groups:
         note = "a group's covariance matrix is singular" if p else "the rule has no variables"
-        return BoxTest(np.nan, *[HypothesisTest(name, null, note=note)] * 2)
-    m = max(float(df * np.linalg.slogdet(sample.within / df)[1] - dfs @ own), 0.0)
+        unavailable = HypothesisTest(name, null, note=note)
+        return BoxTest(np.nan, unavailable, unavailable)
+    m = max(float(df * np.linalg.slogdet(grouped.pooled)[1] - dfs @ log_determinants), 0.0)
     df1 = (groups - 1) * p * (p + 1) // 2
     c1 = ((1 / dfs).sum() - 1 / df) * (2 * p * p + 3 * p - 1) / (6 * (p + 1) * (groups - 1))
     c2 = ((1 / dfs**2).sum() - 1 / df**2) * (p - 1) * (p + 2) / (6 * (groups - 1))

@@ -1,11 +1,12 @@
-"""From a formula and its data to a sample, however many columns there are."""
+"""From a formula and its data to rows in groups, however many columns there are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, compress
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.columns import Groups
@@ -16,29 +17,31 @@ from mismeasure.data.formula.design import Design
 from mismeasure.data.formula.expressions import expression
 from mismeasure.data.formula.parse import Formula, term_label
 from mismeasure.data.names import fold
-from mismeasure.methods.discriminant.rule import MAX_GROUPS
-from mismeasure.methods.discriminant.scatter import Sample
-from mismeasure.methods.discriminant.selection import Stepwise
+from mismeasure.data.records import Among, Axes
+from mismeasure.methods.classification.discriminant.rule import MAX_GROUPS
+from mismeasure.methods.classification.discriminant.selection import Stepwise
+from mismeasure.methods.classification.scatter import GroupedRows
 
 MOST_FRACTIONAL_GROUPS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Predictors:
+class PredictorColumns:
     """Plain numeric columns, fetched in one go, and a design for the formula's other terms."""
 
-    names: tuple[str, ...]
-    places: Ints  # of each in the design's matrix; -1 for a plain column
+    names: Annotated[tuple[str, ...], Axes("variables")]
+    # Of each in the design's matrix; -1 for a plain column.
+    places: Annotated[Ints, Axes("variables"), Among("built columns", least=-1)]
     design: Design | None = None
 
     def take(self, columns: Ints) -> Self:
         places = self.places[columns]
-        names = tuple(self.names[at] for at in columns.tolist())
+        names = tuple(self.names[index] for index in columns.tolist())
         return type(self)(names, places, self.design if (places >= 0).any() else None)
 
     @property
     def _plain(self) -> list[str]:
-        return [self.names[at] for at in np.flatnonzero(self.places < 0).tolist()]
+        return [self.names[index] for index in np.flatnonzero(self.places < 0).tolist()]
 
     @property
     def inputs(self) -> list[str]:
@@ -63,53 +66,74 @@ class Predictors:
 
     def _find(self, name: str) -> list[int]:
         """The variable of this name, or all those of the term of this name."""
-        found = [at for at, own in enumerate(self.names) if fold(own) == fold(name)]
+        found = [index for index, own in enumerate(self.names) if fold(own) == fold(name)]
         if not found and self.design:
             terms = [t for t in self.design.formula.terms if fold(term_label(t)) == fold(name)]
             places = [place for term in terms for place in self.design.columns_of(term)]
             found = np.flatnonzero(np.isin(self.places, places)).tolist()
         if not found:
-            advice = suggestion(str(name), self.names)
-            raise InputError(f"{quoted(name)} is not among the formula's variables; {advice}")
-        return [at for at in found if self.names[at] == name] or found
+            remedy = suggestion(str(name), self.names)
+            raise InputError(f"{quoted(name)} is not among the formula's variables; {remedy}")
+        return [index for index in found if self.names[index] == name] or found
 
-    def _is_consistent(self) -> bool:
-        width = len(self.design.names) if self.design else 0
-        return self.places.shape == (len(self.names),) and bool((self.places < width).all())
+    def _lengths(self) -> dict[str, int]:
+        return {"built columns": len(self.design.names) if self.design else 0}
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class DiscriminantFrame:
     dataset: Dataset  # all the input rows
     used: Bools
     row_count: RowCount
     groups: Groups
-    predictors: Predictors
-    sample: Sample
+    predictors: PredictorColumns
+    grouped: GroupedRows
+
+    @property
+    def level_values(self) -> tuple[Any, ...]:
+        """The groups in the data's own type, if a saved fit can hold that."""
+        is_plain = all(type(value) in (str, int, float, bool) for value in self.groups.values)
+        return self.groups.values if is_plain else self.groups.labels
+
+    def per_row(self, option: str, values: Any) -> Any:
+        """A column's name, or a value for each input row."""
+        dataset, used = self.dataset, self.used
+        if isinstance(values, str):
+            values = dataset.numbers(values) if dataset.is_numeric(values) else dataset.raw(values)
+        if isinstance(values, pd.Series) and not values.index.equals(dataset.index):
+            raise InputError(f"{option} must be indexed like the data.")
+        values = np.asarray(values)
+        if values.shape != used.shape:
+            raise InputError(f"{option} must have a value for each of the {len(used):,} rows.")
+        return values[used]
 
 
-def prepare(formula: Formula, dataset: Dataset, levels: Sequence[object] | None) -> Prepared:
+def read_frame(
+    formula: Formula, dataset: Dataset, levels: Sequence[object] | None
+) -> DiscriminantFrame:
     """Rows are dropped once, over all the candidates, so that every step sees the same rows."""
     response = _response(formula)
     plain = _plain_columns(formula, dataset)
-    others = formula.with_terms(term for at, term in enumerate(formula.terms) if at not in plain)
+    others = formula.with_terms(
+        term for index, term in enumerate(formula.terms) if index not in plain
+    )
     names = list(plain.values())
     numbers = _matrix(dataset, names)
     gaps = np.flatnonzero(np.isnan(numbers.sum(axis=1))).tolist()
-    reasons = {f"missing {names[at]}": np.isnan(numbers[at]) for at in gaps}
+    reasons = {f"missing {names[index]}": np.isnan(numbers[index]) for index in gaps}
     if len(reasons) > 5:
         reasons = {f"missing any of {len(gaps):,} variables": np.isnan(numbers[gaps]).any(axis=0)}
     used, row_count = dataset.complete([response, *others.covariate_columns], reasons)
     rows = dataset.take(used)
     groups = _groups(rows, response, levels)
-    predictors, built = Predictors(tuple(names), np.full(len(names), -1)), None
+    predictors, built = PredictorColumns(tuple(names), np.full(len(names), -1)), None
     if others.terms:
         design, built = _design(others, rows)
         predictors = _in_formula_order(plain, design)
     values = predictors.assemble(numbers if used.all() else numbers.compress(used, axis=1), built)
     with np.errstate(over="ignore", invalid="ignore"):
-        sample = Sample.of(values, groups.codes, len(groups.labels))
-    return Prepared(dataset, used, row_count, groups, predictors, sample)
+        grouped = GroupedRows.of(values, groups.codes, len(groups.labels))
+    return DiscriminantFrame(dataset, used, row_count, groups, predictors, grouped)
 
 
 def _response(formula: Formula) -> str:
@@ -128,8 +152,12 @@ def _matrix(dataset: Dataset, names: list[str]) -> Floats:
 def _plain_columns(formula: Formula, dataset: Dataset) -> dict[int, str]:
     """By position, the terms that are a numeric column and take part in no interaction."""
     crossed = set(chain.from_iterable(term for term in formula.terms if len(term) > 1))
-    factors = ((at, term[0]) for at, term in enumerate(formula.terms) if term[0] not in crossed)
-    bare = {at: parsed.label for at, factor in factors if (parsed := expression(factor)).is_column}
+    factors = (
+        (index, term[0]) for index, term in enumerate(formula.terms) if term[0] not in crossed
+    )
+    bare = {
+        index: parsed.label for index, factor in factors if (parsed := expression(factor)).is_column
+    }
     return dict(compress(bare.items(), dataset.numeric(list(bare.values()))))
 
 
@@ -143,15 +171,17 @@ def _design(formula: Formula, dataset: Dataset) -> tuple[Design, Floats]:
     return Design.learn(replace(formula, intercept=True), dataset)
 
 
-def _in_formula_order(plain: dict[int, str], design: Design) -> Predictors:
-    owners = [at for at in range(len(plain) + len(design.formula.terms)) if at not in plain]
+def _in_formula_order(plain: dict[int, str], design: Design) -> PredictorColumns:
+    owners = [
+        index for index in range(len(plain) + len(design.formula.terms)) if index not in plain
+    ]
     built = enumerate(zip(design.term_of, design.names, strict=True))
     entries = sorted(
-        [(at, -1, name) for at, name in plain.items()]
+        [(index, -1, name) for index, name in plain.items()]
         + [(owners[term], place, name) for place, (term, name) in built if term >= 0]
     )
     _, places, names = zip(*entries, strict=True)
-    return Predictors(names, np.array(places), design)
+    return PredictorColumns(names, np.array(places), design)
 
 
 def _groups(dataset: Dataset, name: str, levels: Sequence[object] | None) -> Groups:
@@ -159,7 +189,9 @@ def _groups(dataset: Dataset, name: str, levels: Sequence[object] | None) -> Gro
     check_limit(f"groups in {quoted(name)}", len(groups.labels), MAX_GROUPS)
     counts = np.bincount(groups.codes, minlength=len(groups.labels))
     if not counts.all():
-        empty = listing(quoted(groups.labels[at]) for at in np.flatnonzero(counts == 0).tolist())
+        empty = listing(
+            quoted(groups.labels[index]) for index in np.flatnonzero(counts == 0).tolist()
+        )
         raise InputError(f"No usable row has {empty} in {quoted(name)}; take it out of levels.")
     if len(counts) < 2:
         raise InputError(f"{quoted(name)} holds only the group {quoted(groups.labels[0])}.")

@@ -1,0 +1,1 @@
+"""How good the estimate of an error rate will be, before any data."""
