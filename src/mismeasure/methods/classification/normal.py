@@ -8,17 +8,13 @@ from scipy.special import chdtri, expit
 
 from mismeasure.data.arrays import Floats
 
-
-@cache
-def _unit_rule(count: int) -> tuple[Floats, Floats]:
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
+_legendre_rule = cache(np.polynomial.legendre.leggauss)
 
 
 def gauss_legendre(low: float, high: float, count: int) -> tuple[Floats, Floats]:
     """Nodes, and weights that sum to 1."""
-    nodes, weights = _unit_rule(count)
-    return low + (high - low) * nodes, weights
+    nodes, weights = _legendre_rule(count)
+    return low + (high - low) * (nodes + 1) / 2, weights / 2
 
 
 def normalised(weights: Floats, log_density: Floats) -> Floats:
@@ -42,7 +38,7 @@ def student_scales(df: float) -> tuple[Floats, Floats]:
 
 def orthant_covariance(h: ArrayLike, k: ArrayLike, correlation: ArrayLike) -> Floats:
     """Φ₂(h, k; ρ) − Φ(h)Φ(k), as an integral over asin ρ that is free of cancellation."""
-    nodes, weights = _unit_rule(32)
+    nodes, weights = gauss_legendre(0, 1, 32)
     end = np.arcsin(np.clip(correlation, -1, 1))
     sine = np.sin(end[..., None] * nodes)
     x, y = np.asarray(h)[..., None], np.asarray(k)[..., None]

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.formula.design import aliased_columns
+from mismeasure.data.records import Axes
 
 # A spread this small beside a column's own size is rounding error.
 FLAT = 1e-12
@@ -18,21 +19,30 @@ CACHED_CELLS = 8_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Scatter:
-    """What selection needs to know of the rows. W is the within-group scatter matrix."""
-
-    counts: Ints  # (groups,); a resample may lack a group
-    means: Floats  # (groups, columns)
-    diagonal: Floats  # of W
-    row: Callable[[int], Floats]  # of W
+class GroupMeans:
+    counts: Annotated[Ints, Axes("groups")]  # a resample may lack a group
+    means: Annotated[Floats, Axes("groups", "variables")]
 
     @property
     def df(self) -> int:
         return int(self.counts.sum() - np.count_nonzero(self.counts))
 
+    @property
+    def centre(self) -> Floats:
+        return np.asarray(self.counts @ self.means / self.counts.sum())
+
     @cached_property
     def between(self) -> Floats:
-        return between(self.counts, self.means)
+        """H, (groups, variables), such that HᵀH is the between-group scatter matrix."""
+        return np.asarray(np.sqrt(self.counts)[:, None] * (self.means - self.centre))
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(GroupMeans):
+    """What selection needs to know of the rows. W is the within-group scatter matrix."""
+
+    diagonal: Floats  # of W
+    row: Callable[[int], Floats]  # of W
 
     @property
     def is_flat(self) -> Bools:
@@ -52,19 +62,12 @@ class Scatter:
         return np.asarray(squares <= FLAT**2 * (self.counts @ self.means**2))
 
 
-def between(counts: Ints, means: Floats) -> Floats:
-    """H, (groups, columns), such that HᵀH is the between-group scatter matrix."""
-    return np.asarray(np.sqrt(counts)[:, None] * (means - counts @ means / counts.sum()))
-
-
 @dataclass(frozen=True, eq=False)
-class GroupedRows:
+class GroupedRows(GroupMeans):
     """Rows with known groups. Its matrices are (columns, rows), as data frames store them."""
 
     values: Floats
     codes: Ints
-    counts: Ints
-    means: Floats
     centred: Floats  # on the group means
 
     @classmethod
@@ -73,7 +76,7 @@ class GroupedRows:
         members = (codes == np.arange(groups)[:, None]).astype(np.float64)
         means = members @ values.T / counts.clip(1)[:, None]
         centred = means.T @ members
-        return cls(values, codes, counts, means, np.subtract(values, centred, out=centred))
+        return cls(counts, means, values, codes, np.subtract(values, centred, out=centred))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -89,7 +92,7 @@ class GroupedRows:
         if np.array_equal(columns, np.arange(len(self.values))):
             return self
         values, centred = self.values[columns], self.centred[columns]
-        return type(self)(values, self.codes, self.counts, self.means[:, columns], centred)
+        return type(self)(self.counts, self.means[:, columns], values, self.codes, centred)
 
     @cached_property
     def within(self) -> Floats:
@@ -98,7 +101,7 @@ class GroupedRows:
     @property
     def pooled(self) -> Floats:
         """The pooled covariance matrix."""
-        return self.within / max(self.scatter.df, 1)
+        return self.within / max(self.df, 1)
 
     @cached_property
     def scatter(self) -> Scatter:

@@ -1,13 +1,12 @@
 """`mm.discriminant`, and `mm.bayes_error` for its rule or a linear rule from anywhere."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.findings import Finding
@@ -21,7 +20,11 @@ from mismeasure.methods.classification.discriminant.result import Discriminant
 from mismeasure.methods.classification.discriminant.rule import fit_rule
 from mismeasure.methods.classification.discriminant.selection import Stepwise, stepwise_of
 from mismeasure.methods.classification.discriminant.training import RuleTraining
-from mismeasure.methods.classification.error.bayes import AFTER_SELECTION, bayes_estimate
+from mismeasure.methods.classification.error.bayes import (
+    AFTER_SELECTION,
+    LinearRule,
+    bayes_estimate,
+)
 from mismeasure.methods.classification.error.result import BayesError
 from mismeasure.results.result import recorded, require_rows
 
@@ -48,9 +51,7 @@ def discriminant(
     grouped, labels, candidates = frame.grouped, frame.groups.labels, frame.predictors
     names, forced = candidates.names, candidates.forced(stepwise)
     procedure, trained = fit_rule(grouped, labels, names, rule, priors, costs, stepwise, forced)
-    training = RuleTraining(
-        frame, procedure, trained, is_proportional=str(priors) == "proportional"
-    )
+    training = RuleTraining(frame, procedure, trained, str(priors) == "proportional")
     return Discriminant(
         group=parsed.response_columns[0],
         levels=labels,
@@ -113,26 +114,14 @@ def bayes_error(
     if design:
         text = listing(map(quoted, design.formula.covariate_columns))
         raise InputError(f"A linear rule needs numbers, but {text} holds categories.")
-    boundary, costs = (linear.slopes, linear.constant), 1 - np.eye(2)
-    result = bayes_estimate(
-        frame.grouped, boundary, labels, options, linear.first_probability, costs
-    )
+    result = bayes_estimate(linear, frame.grouped, labels, options)
     findings = [*dataset.findings, *result.findings]
     if frame.row_count.left_out:
         findings.append(Finding("rows_left_out", f"Rows used: {frame.row_count}."))
     return replace(result, findings=tuple(findings))
 
 
-@dataclass(frozen=True)
-class _LinearRule:
-    slopes: Floats
-    constant: float
-    columns: Sequence[str] | None = None
-    levels: Sequence[object] | None = None
-    first_probability: float | None = None
-
-
-def _linear_rule(rule: Any) -> _LinearRule:
+def _linear_rule(rule: Any) -> LinearRule:
     was_selected = getattr(rule, "stepwise", None) or getattr(rule, "select", None)
     steps = getattr(rule, "named_steps", {}).values()
     if was_selected or any(hasattr(step, "get_support") for step in steps):
@@ -142,13 +131,13 @@ def _linear_rule(rule: Any) -> _LinearRule:
             raise InputError("For a formula with categories or functions, leave data out.")
         priors, counts = rule.classifier.priors, rule.analysis.counts
         first = None if np.allclose(priors, counts / counts.sum()) else float(priors[0])
-        return _LinearRule(*rule.classifier.boundary(), rule.selected, rule.levels, first)
+        return LinearRule(*rule.classifier.boundary(), rule.selected, rule.levels, first)
     if all(hasattr(rule, name) for name in ("coef_", "intercept_", "classes_")):
         if len(rule.classes_) != 2:
             raise InputError(f"The Bayesian estimate is for two groups, not {len(rule.classes_)}.")
         names = list(rule.feature_names_in_) if hasattr(rule, "feature_names_in_") else None
         slopes, constant = np.ravel(rule.coef_), float(np.ravel(rule.intercept_)[0])
-        return _LinearRule(slopes.astype(np.float64), constant, names, rule.classes_.tolist())
+        return LinearRule(slopes.astype(np.float64), constant, names, rule.classes_.tolist())
     if not (isinstance(rule, tuple | list) and len(rule) == 2):
         raise InputError(
             "rule must be a fit of mm.discriminant, a fitted linear scikit-learn classifier with "
@@ -159,6 +148,5 @@ def _linear_rule(rule: Any) -> _LinearRule:
     if isinstance(given, Mapping | pd.Series):
         names, given = list(dict(given)), list(dict(given).values())
     slopes = finite_array("The coefficients", given, (np.size(given),), "one for each column")
-    return _LinearRule(
-        slopes, float(finite_array("The constant", rule[1], (), "b in a·x + b")), names
-    )
+    constant = float(finite_array("The constant", rule[1], (), "b in a·x + b"))
+    return LinearRule(slopes, constant, names)

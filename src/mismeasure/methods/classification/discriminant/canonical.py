@@ -2,39 +2,29 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
+from scipy.special import chdtrc
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Floats
 from mismeasure.data.records import Axes
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.methods.classification.scatter import GroupedRows, between, independent, whitener
+from mismeasure.methods.classification.scatter import GroupedRows, GroupMeans, independent, whitener
 
 SAME_MEANS = "the groups have the same means"
 
 
 @dataclass(frozen=True, eq=False)
-class CanonicalAnalysis:
+class CanonicalAnalysis(GroupMeans):
     """Sufficient statistics for the variables in the rule. Groups count by size."""
 
-    counts: Annotated[Ints, Axes("groups")]
-    means: Annotated[Floats, Axes("groups", "variables")]
     covariance: Annotated[Floats, Axes("variables", "variables")]  # pooled within groups
-
-    @property
-    def df(self) -> int:
-        return int(self.counts.sum()) - len(self.counts)
-
-    @property
-    def centre(self) -> Floats:
-        return np.asarray(self.counts @ self.means / self.counts.sum())
 
     @cached_property
     def _canonical(self) -> tuple[Floats, Floats]:
         white = whitener(self.covariance)
-        spread = between(self.counts, self.means) @ white.T
-        _, roots, directions = np.linalg.svd(spread, full_matrices=False)
+        _, roots, directions = np.linalg.svd(self.between @ white.T, full_matrices=False)
         count = min(len(white), len(self.counts) - 1)
         raw = directions[:count] @ white
         signs = [np.sign(row[np.abs(row).argmax()]) for row in raw * self.deviations]
@@ -75,23 +65,12 @@ class CanonicalAnalysis:
         statistic = np.expm1(-self.log_wilks / t) * df[1] / df[0]
         return HypothesisTest.f(name, SAME_MEANS, statistic, df)
 
-    def bartlett_tests(self) -> list[HypothesisTest]:
-        """For each function, that it and all later ones separate nothing."""
-        groups, p = self.means.shape
-        return [
-            HypothesisTest.chi_square(
-                "Bartlett's test",
-                f"functions from {first + 1} on separate nothing",
-                self._bartlett_factor * np.log1p(self.eigenvalues[first:]).sum(),
-                (p - first) * (groups - 1 - first),
-            )
-            for first in range(len(self.eigenvalues))
-        ]
-
-    def squared_distances(self, first: Ints, second: Ints) -> Floats:
-        """Mahalanobis distances between pairs of groups, all of which the functions span."""
-        centroids = self.scores(self.means)
-        return np.asarray(((centroids[first] - centroids[second]) ** 2).sum(axis=1))
+    def bartlett_tests(self) -> dict[str, Any]:
+        """Columns for each function's test that it and all later ones separate nothing."""
+        (groups, p), skipped = self.means.shape, np.arange(len(self.eigenvalues))
+        log_wilks = np.array([-np.log1p(self.eigenvalues[first:]).sum() for first in skipped])
+        statistic, df = -self._bartlett_factor * log_wilks, (p - skipped) * (groups - 1 - skipped)
+        return {"chi_square": statistic, "df": df, "pvalue": chdtrc(df, statistic)}
 
 
 @dataclass(frozen=True)
@@ -106,7 +85,7 @@ class BoxTest:
 def box_test(grouped: GroupedRows) -> BoxTest:
     name, null = "Box's M", "the groups have the same covariance matrix"
     groups, p = grouped.means.shape
-    df, dfs = grouped.scatter.df, grouped.counts - 1
+    df, dfs = grouped.df, grouped.counts - 1
     log_determinants = []
     if 0 < p <= dfs.min():
         for group in range(groups):

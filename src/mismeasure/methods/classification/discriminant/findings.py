@@ -76,7 +76,7 @@ def _separates_in_combination(training: RuleTraining) -> list[int]:
     others, inside = training.frame.grouped.columns(trained.dependent), trained.grouped
     slopes = np.linalg.solve(inside.within, inside.centred @ others.centred.T)
     within = ((others.centred - slopes.T @ inside.centred) ** 2).sum(axis=1)
-    between = ((others.scatter.between - inside.scatter.between @ slopes) ** 2).sum(axis=0)
+    between = ((others.between - inside.between @ slopes) ** 2).sum(axis=0)
     tolerance = training.procedure.stepwise.tolerance if training.procedure.stepwise else SINGULAR
     floor = tolerance * others.scatter.diagonal
     return list(trained.dependent[(within <= floor) & (between > 10 * floor)].tolist())
@@ -101,7 +101,7 @@ def _size_findings(training: RuleTraining) -> Iterator[Finding]:
             "No variable qualified, so the rule gives every row the same group, by priors and "
             "costs alone.",
         )
-    elif 2 * width > grouped.scatter.df:
+    elif 2 * width > grouped.df:
         yield Finding(
             "overfitted",
             f"The rule fits {width:,} variables to {len(grouped):,} rows, and so fits their noise. "

@@ -12,10 +12,10 @@ from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.summary import Summary
-from mismeasure.methods.classification.discriminant.canonical import BoxTest
+from mismeasure.methods.classification.discriminant.canonical import BoxTest, box_test
 from mismeasure.methods.classification.discriminant.state import DiscriminantState, ErrorAssessment
 from mismeasure.methods.classification.discriminant.summary import summarise
-from mismeasure.methods.classification.discriminant.training import RuleTraining, tabulate
+from mismeasure.methods.classification.discriminant.training import RuleTraining
 from mismeasure.methods.classification.error.result import ErrorEstimate
 from mismeasure.results.result import recorded, require_rows
 
@@ -32,9 +32,11 @@ class Discriminant(DiscriminantState):
 
     training: RuleTraining | None = field(default=None, metadata=NOT_SAVED)
 
-    @property
+    @cached_property
     def box_m(self) -> BoxTest:
-        return self.assessed.box if self.assessed else require_rows(self.training).box_m
+        if self.assessed:
+            return self.assessed.box
+        return box_test(require_rows(self.training).trained.grouped)
 
     def predict(self, data: Data = None) -> pd.DataFrame:
         """`predicted`, and `p_<group>` for each group. Empty where a needed cell is missing."""
@@ -42,7 +44,7 @@ class Discriminant(DiscriminantState):
         known = ~np.isnan(values.sum(axis=0))
         values = values if known.all() else values.compress(known, axis=1)
         posterior = self.classifier.posterior(values)
-        return tabulate(self.classifier, self.levels, self.level_values, index, posterior, known)
+        return self.classifier.tabulate(self.levels, self.level_values, index, posterior, known)
 
     def scores(self, data: Data = None) -> pd.DataFrame:
         values, index = self._values(data)

@@ -98,6 +98,21 @@ class NormalRule:
     def classify(self, values: Floats) -> Ints:
         return self.decide(self.posterior(values))
 
+    def tabulate(
+        self,
+        levels: tuple[str, ...],
+        values: tuple[Any, ...],
+        index: "pd.Index[Any]",
+        posterior: Floats,
+        known: Bools,
+    ) -> pd.DataFrame:
+        """The calls and posteriors of the `known` rows, among all those of `index`."""
+        calls, filled = np.full(len(index), -1), np.full((len(posterior), len(index)), np.nan)
+        calls[known], filled[:, known] = self.decide(posterior), posterior
+        predicted = pd.Categorical.from_codes(calls, pd.Index(values))
+        shares = {f"p_{level}": share for level, share in zip(levels, filled, strict=True)}
+        return pd.DataFrame({"predicted": predicted, **shares}, index, copy=False)
+
     def boundary(self) -> tuple[Floats, float]:
         """a and b of a linear rule for two groups: it calls the second where aᵀx + b > 0."""
         if not self.has_boundary:
@@ -188,7 +203,7 @@ def fit_rule(
 
 
 def _check_width(grouped: GroupedRows, stepwise: Stepwise | None) -> None:
-    width, df = len(grouped.values), grouped.scatter.df
+    width, df = len(grouped.values), grouped.df
     if not np.isfinite(grouped.scatter.diagonal).all():
         raise InputError("Some values are too large to be squared; use larger units.")
     if stepwise is None or stepwise.direction == "backward":

@@ -112,14 +112,12 @@ class DiscriminantState(Result):
     @property
     def canonical(self) -> pd.DataFrame:
         """For each function; `chi_square` is Bartlett's test of it and all later ones."""
-        roots, tests = self.eigenvalues, self.analysis.bartlett_tests()
+        roots = self.eigenvalues
         columns = {
             "eigenvalue": roots,
             "share": roots / (roots.sum() or np.nan),
             "correlation": np.sqrt(roots / (1 + roots)),
-            "chi_square": [test.statistic for test in tests],
-            "df": [test.df for test in tests],
-            "pvalue": [test.pvalue for test in tests],
+            **self.analysis.bartlett_tests(),
         }
         return pd.DataFrame(columns, self._functions.rename("function"))
 
@@ -150,7 +148,8 @@ class DiscriminantState(Result):
         """For each pair of groups, Mahalanobis' D² and Hotelling's test of it."""
         first, second = np.triu_indices(len(self.levels), 1)
         counts, df, p = self.analysis.counts, self.analysis.df, len(self.selected)
-        squares = self.analysis.squared_distances(first, second)
+        centroids = self.centroids.to_numpy()  # the functions span every difference of means
+        squares = ((centroids[first] - centroids[second]) ** 2).sum(axis=1)
         noise = 1 / counts[first] + 1 / counts[second]
         statistic = squares / noise * (df - p + 1) / (p * df or np.nan)
         columns = {

@@ -20,7 +20,7 @@ UNITS = Finding(
 )
 
 
-def bolstering_widths(grouped: GroupedRows, random: np.random.Generator) -> Floats:
+def kernel_widths(grouped: GroupedRows, random: np.random.Generator) -> Floats:
     """For each group, the kernel that holds half its mass within the nearest neighbour's reach."""
     reach = np.zeros(len(grouped.counts))
     for group in np.flatnonzero(grouped.counts > 1).tolist():

@@ -84,14 +84,10 @@ class ErrorEstimate(Result):
         count = f" ({self.errors:,} of {self.calls.sum():,.0f})" if self.errors is not None else ""
         return percent(self.rate) + count
 
-    @property
-    def _listed_priors(self) -> str:
-        return ", ".join(map("{} {:.3g}".format, self.levels, self.priors))
-
     def _summary(self) -> Summary:
         facts = {
             "Weighted by the priors": percent(self.weighted_rate),
-            "Priors": self._listed_priors,
+            "Priors": ", ".join(map("{} {:.3g}".format, self.levels, self.priors)),
         }
         if not has_plain_costs(self.costs):
             facts["Expected cost"] = f"{self.cost:.4g}"
@@ -154,7 +150,7 @@ class BayesError(ErrorEstimate):
         facts = {
             "Covariance": self.covariance,
             "Prior": self.prior,
-            "Class probabilities": self._listed_priors,
+            "Class probabilities": ", ".join(map("{} {:.3g}".format, self.levels, self.priors)),
         }
         if self.prior == "empirical":
             facts["Shrinkage"] = f"{percent(self.shrinkage)} of the difference between the means"

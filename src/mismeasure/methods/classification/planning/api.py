@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -81,7 +80,7 @@ def error_moments(
         moments = setting.monte_carlo(int(draws), generator(seed))
     else:
         moments = setting.moments(method)
-    return replace(ErrorMoments.of(setting, method, moments), findings=tuple(findings))
+    return ErrorMoments(setting=setting, method=method, findings=tuple(findings), **vars(moments))
 
 
 @recorded
@@ -118,7 +117,7 @@ def sample_size(
     # Even under a flat prior, the squared RMS is well below (p + 1)/n.
     half = _last_failure(lambda half: study.rms(p, 2 * half) - rms, int((p + 1) / rms**2) + 2) + 1
     setting = study.worst_setting(p, 2 * half)
-    moments = ErrorMoments.of(setting, method, setting.moments(method))
+    moments = ErrorMoments(setting=setting, method=method, **vars(setting.moments(method)))
     findings = (ANY_SIZE,) if half == 1 else ()
     return SampleSize(n=2 * half, target=rms, study=study, moments=moments, findings=findings)
 
@@ -135,12 +134,10 @@ def _last_failure(excess: Callable[[int], float], start: int) -> int:
     peak = max(range(len(grid)), key=lambda index: excess(grid[index]))
     low, high = grid[min(peak + 1, len(grid) - 1)], grid[max(peak - 1, 0)]
     if excess(low) <= 0:
-        low += bisect_left(
-            range(low, high), True, key=lambda index: excess(index + 1) < excess(index)
-        )
+        low += bisect_left(range(low, high), True, key=lambda n: excess(n + 1) < excess(n))
     if excess(low) <= 0:
         return 0
-    return low + bisect_left(range(low, high), True, key=lambda index: excess(index) <= 0) - 1
+    return low + bisect_left(range(low, high), True, key=lambda n: excess(n) <= 0) - 1
 
 
 def _dimensions(p: int) -> int:

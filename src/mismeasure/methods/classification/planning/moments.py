@@ -6,9 +6,10 @@ quantities q matter: the two classes' true errors, then their estimates. Each is
 that loads, as d does, on four sources: the noise in each sample mean and in each true mean.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtr
@@ -23,22 +24,39 @@ NODES = 48
 DRAWS_AT_ONCE = 50_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class JointMoments:
-    """Of the true error and of its estimate, in that order."""
+    """Of the true error and of its estimate."""
 
-    means: Floats
-    covariance: Floats
+    mean_true: float
+    mean_estimate: float
+    sd_true: float
+    sd_estimate: float
+    second_true: float
+    second_estimate: float
+    cross: float
+    bias: float
     deviation_variance: float
+    rms: float
     std_errors: dict[str, float] = field(default_factory=dict)  # of Monte Carlo
 
-    @property
-    def bias(self) -> float:
-        return float(self.means[1] - self.means[0])
-
-    @property
-    def rms(self) -> float:
-        return float(np.sqrt(self.bias**2 + self.deviation_variance))
+    @classmethod
+    def of(cls, means: Floats, covariance: Floats, deviation_variance: float) -> Self:
+        mean_true, mean_estimate = means.tolist()
+        sd_true, sd_estimate = np.sqrt(covariance.diagonal().clip(0)).tolist()
+        second, bias = (covariance + np.outer(means, means)).tolist(), mean_estimate - mean_true
+        return cls(
+            mean_true=mean_true,
+            mean_estimate=mean_estimate,
+            sd_true=sd_true,
+            sd_estimate=sd_estimate,
+            second_true=second[0][0],
+            second_estimate=second[1][1],
+            cross=second[0][1],
+            bias=bias,
+            deviation_variance=deviation_variance,
+            rms=float(np.sqrt(bias**2 + deviation_variance)),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,11 +134,10 @@ class PlanSetting:
         return np.asarray(directions[0] * (-1 if directions[0] @ self.difference < 0 else 1))
 
     def _overall(self, means: Floats, covariance: Floats) -> JointMoments:
-        deviation = self._mixing[1] - self._mixing[0]
+        mixing = self._mixing
+        deviation = mixing[1] - mixing[0]
         variance = max(float(deviation @ covariance @ deviation), 0.0)
-        return JointMoments(
-            self._mixing @ means, self._mixing @ covariance @ self._mixing.T, variance
-        )
+        return JointMoments.of(mixing @ means, mixing @ covariance @ mixing.T, variance)
 
     def moments(self, method: str) -> JointMoments:
         """By a formula. The exact one stands in for Monte Carlo."""
@@ -186,7 +203,8 @@ class PlanSetting:
             "rms": np.std(deviations**2) / (2 * rms or 1),
         }
         std_errors = {name: float(spread) / draws**0.5 for name, spread in spreads.items()}
-        return JointMoments(pairs.mean(axis=1), np.cov(pairs), float(deviations.var()), std_errors)
+        moments = JointMoments.of(pairs.mean(axis=1), np.cov(pairs), float(deviations.var()))
+        return replace(moments, std_errors=std_errors)
 
 
 def _polar_rule(p: int, shift: float) -> tuple[Floats, Floats, Floats]:

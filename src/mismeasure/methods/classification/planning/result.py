@@ -1,9 +1,9 @@
 """The results of planning: their sentences, tables and plots."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -27,48 +27,15 @@ ASSUMPTIONS = (
     "analysis on variables fixed in advance.",
     "The error is estimated by mm.bayes_error, with the prior described above.",
 )
-_MOMENTS = ["mean_true", "mean_estimate", "sd_true", "sd_estimate", "second_true"]
-_MOMENTS += ["second_estimate", "cross", "bias", "deviation_variance", "rms"]
+_MOMENTS = [part.name for part in fields(JointMoments) if part.name != "std_errors"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ErrorMoments(Result):
+class ErrorMoments(Result, JointMoments):
     """Moments of the true error and of its Bayesian estimate, over repeated samples."""
 
     setting: PlanSetting
     method: str
-    mean_true: float
-    mean_estimate: float
-    sd_true: float
-    sd_estimate: float
-    second_true: float
-    second_estimate: float
-    cross: float
-    bias: float
-    deviation_variance: float
-    rms: float
-    std_errors: dict[str, float]  # of Monte Carlo
-
-    @classmethod
-    def of(cls, setting: PlanSetting, method: str, moments: JointMoments) -> Self:
-        mean_true, mean_estimate = moments.means.tolist()
-        sd_true, sd_estimate = np.sqrt(moments.covariance.diagonal().clip(0)).tolist()
-        second = (moments.covariance + np.outer(moments.means, moments.means)).tolist()
-        return cls(
-            setting=setting,
-            method=method,
-            mean_true=mean_true,
-            mean_estimate=mean_estimate,
-            sd_true=sd_true,
-            sd_estimate=sd_estimate,
-            second_true=second[0][0],
-            second_estimate=second[1][1],
-            cross=second[0][1],
-            bias=moments.bias,
-            deviation_variance=moments.deviation_variance,
-            rms=moments.rms,
-            std_errors=moments.std_errors,
-        )
 
     def _summary(self) -> Summary:
         answer = (
@@ -159,32 +126,28 @@ def _facts(setting: PlanSetting, method: str) -> dict[str, str]:
 def _rms_plots(
     rms: Callable[[int, float], float], setting: PlanSetting, target: float | None = None
 ) -> dict[str, Callable[..., "Figure"]]:
-    kinds = ("sample_size", "dimension")
-    return {kind: partial(_plot_rms, kind, rms, setting, target) for kind in kinds}
+    def draw(kind: str) -> "Figure":
+        from mismeasure.display.figures import GREY, INK, new_figure, plain_ticks
 
+        p, total, figure = setting.p, float(setting.n.sum()), new_figure()
+        axes, fewest = figure.subplots(), len(setting.difference) if setting.axis is None else 1
+        if kind == "sample_size":
+            totals = np.geomspace(max(total / 30, 2), max(total * 10, 200), 25)
+            for size in sorted({max(p // 4, fewest), p, 4 * p}):
+                axes.plot(totals, [rms(size, n) for n in totals], label=counted(size, "variable"))
+        else:
+            sizes = np.unique(np.geomspace(max(p // 16, fewest), 16 * p, 20).round().astype(int))
+            for n in sorted({max(2 * (total // 8), 2), total, 4 * total}):
+                axes.plot(sizes, [rms(int(size), n) for size in sizes], label=counted(n, "row"))
+        here = total if kind == "sample_size" else p
+        axes.scatter(here, rms(p, total), color=INK, zorder=3, label="this study")
+        if target is not None:
+            axes.axhline(target, color=GREY, linestyle="--", linewidth=1, label="wanted")
+        label = "Rows, both groups together" if kind == "sample_size" else "Variables"
+        axes.set(xscale="log", xlabel=label, ylabel="RMS", ylim=(0, None))
+        axes.set_title("How far the error estimate lies from the true error")
+        plain_ticks(axes.xaxis)
+        axes.legend()
+        return figure
 
-def _plot_rms(
-    kind: str, rms: Callable[[int, float], float], setting: PlanSetting, target: float | None
-) -> "Figure":
-    from mismeasure.display.figures import GREY, INK, new_figure, plain_ticks
-
-    p, total, figure = setting.p, float(setting.n.sum()), new_figure()
-    axes, fewest = figure.subplots(), len(setting.difference) if setting.axis is None else 1
-    if kind == "sample_size":
-        totals = np.geomspace(max(total / 30, 2), max(total * 10, 200), 25)
-        for size in sorted({max(p // 4, fewest), p, 4 * p}):
-            axes.plot(totals, [rms(size, n) for n in totals], label=counted(size, "variable"))
-    else:
-        sizes = np.unique(np.geomspace(max(p // 16, fewest), 16 * p, 20).round().astype(int))
-        for n in sorted({max(2 * (total // 8), 2), total, 4 * total}):
-            axes.plot(sizes, [rms(int(size), n) for size in sizes], label=counted(n, "row"))
-    here = total if kind == "sample_size" else p
-    axes.scatter(here, rms(p, total), color=INK, zorder=3, label="this study")
-    if target is not None:
-        axes.axhline(target, color=GREY, linestyle="--", linewidth=1, label="wanted")
-    label = "Rows, both groups together" if kind == "sample_size" else "Variables"
-    axes.set(xscale="log", xlabel=label, ylabel="RMS", ylim=(0, None))
-    axes.set_title("How far the error estimate lies from the true error")
-    plain_ticks(axes.xaxis)
-    axes.legend()
-    return figure
+    return {kind: partial(draw, kind) for kind in ("sample_size", "dimension")}
