@@ -13,7 +13,7 @@ from mismeasure.methods.comparisons.depth import Depths
 from mismeasure.methods.comparisons.findings import error_findings, triple_findings
 from mismeasure.methods.comparisons.noise import GUESSING, Repeats
 from mismeasure.methods.comparisons.result import Comparisons
-from mismeasure.methods.comparisons.statements import Statements
+from mismeasure.methods.comparisons.statements import KnownClasses, Statements
 from mismeasure.results.result import recorded
 
 
@@ -73,4 +73,8 @@ def comparisons(
     )
     if clusters is not None:
         fit = replace(fit, clusters=np.asarray(fit.cluster(clusters, neighbours=neighbours)))
-    return fit if labels is None else fit._with_classes(labels, method, neighbours)
+    if labels is None:
+        return fit
+    known = KnownClasses.read(labels, fit.object_labels)
+    votes, findings = fit._vote(known.given, method, neighbours), (*fit.findings, *known.findings)
+    return replace(fit, votes=votes, class_labels=known.classes.labels, findings=findings)

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from mismeasure.data.errors import check_limit, quoted
+from mismeasure.methods.comparisons.state import ComparisonsState
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,16 +15,16 @@ MOST_NAMED = 100
 DEPTH = "Lens depth, with 95% interval"
 
 
-def plot_depths(table: pd.DataFrame) -> "Figure":
+def plot_depths(fit: ComparisonsState) -> "Figure":
     """All the depths in order. Of many, those drawn are closest together at the two ends."""
     from mismeasure.display.figures import BLUE, SKY, new_figure
 
-    ordered = table.sort_values(["depth", "rank"], ascending=[True, False])
+    table = fit.table().sort_values(["depth", "rank"], ascending=[True, False])
     spread = (1 - np.cos(np.linspace(0, np.pi, MOST_POINTS))) / 2
     places = np.arange(len(table))
     if len(table) > MOST_POINTS:
         places = np.unique(np.round(spread * (len(table) - 1)).astype(int))
-    shown = ordered.iloc[places]
+    shown = table.iloc[places]
     figure = new_figure()
     axes = figure.add_subplot(
         title=f"Depth of the {len(table):,} objects",
@@ -37,9 +37,10 @@ def plot_depths(table: pd.DataFrame) -> "Figure":
     return figure
 
 
-def plot_outliers(table: pd.DataFrame) -> "Figure":
+def plot_outliers(fit: ComparisonsState, count: int = 20) -> "Figure":
     from mismeasure.display.figures import BLUE, SKY, new_figure
 
+    table = fit.outliers(count)
     check_limit("objects to name in a plot", len(table), MOST_NAMED)
     figure = new_figure(height=1.2 + 0.2 * len(table))
     axes = figure.add_subplot(title="The least central objects: look for a gap", xlabel=DEPTH)

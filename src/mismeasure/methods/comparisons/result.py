@@ -1,8 +1,9 @@
 """What the statements say about the objects."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -89,15 +90,6 @@ class Comparisons(ComparisonsState):
         pairs = self._statements.pairs
         return vote_on_graph(pairs, edges(pairs, self._rate, neighbours / (labelled - 1)), given)
 
-    def _with_classes(self, labels: Data, method: str, neighbours: int | None) -> Self:
-        known = KnownClasses.read(labels, self.object_labels)
-        return replace(
-            self,
-            votes=self._vote(known.given, method, neighbours),
-            class_labels=known.classes.labels,
-            findings=(*self.findings, *known.findings),
-        )
-
     def _intervals(self, method: str | None) -> Mapping[str, Interval]:
         return {"error_rate": Untested(lambda level: np.vstack(self._rate_limits(level)), 0)}
 
@@ -123,10 +115,7 @@ class Comparisons(ComparisonsState):
         return Table("Objects, the least central first", table, formats=FORMATS)
 
     def _plots(self) -> dict[str, Callable[..., "Figure"]]:
-        def outliers(count: int = 20) -> "Figure":
-            return plot_outliers(self.outliers(count))
-
-        return {"depth": lambda: plot_depths(self.table()), "outliers": outliers}
+        return {"depth": partial(plot_depths, self), "outliers": partial(plot_outliers, self)}
 
 
 def _neighbours(given: int | None, among: int) -> int:

@@ -20,11 +20,7 @@ from mismeasure.methods.classification.discriminant.result import Discriminant
 from mismeasure.methods.classification.discriminant.rule import fit_rule
 from mismeasure.methods.classification.discriminant.selection import Stepwise, stepwise_of
 from mismeasure.methods.classification.discriminant.training import RuleTraining
-from mismeasure.methods.classification.error.bayes import (
-    AFTER_SELECTION,
-    LinearRule,
-    bayes_estimate,
-)
+from mismeasure.methods.classification.error.bayes import AFTER_SELECTION, LinearRule, estimate
 from mismeasure.methods.classification.error.result import BayesError
 from mismeasure.results.result import recorded, require_rows
 
@@ -49,21 +45,20 @@ def discriminant(
     parsed, dataset = read_formula(formula, data)
     frame = read_frame(parsed, dataset, levels)
     grouped, labels, candidates = frame.grouped, frame.groups.labels, frame.predictors
-    names, forced = candidates.names, candidates.forced(stepwise)
-    procedure, trained = fit_rule(grouped, labels, names, rule, priors, costs, stepwise, forced)
+    procedure, trained = fit_rule(grouped, labels, candidates, rule, priors, costs, stepwise)
     training = RuleTraining(frame, procedure, trained, str(priors) == "proportional")
     return Discriminant(
         group=parsed.response_columns[0],
         levels=labels,
         level_values=frame.level_values,
         row_count=frame.row_count,
-        candidates=names,
+        candidates=candidates.names,
         univariate_ratios=grouped.scatter.ratios,
         predictors=candidates.take(trained.rule.columns),
         classifier=trained.rule,
         analysis=CanonicalAnalysis(grouped.counts, trained.grouped.means, trained.grouped.pooled),
         stepwise=stepwise,
-        path=trained.selection.steps if trained.selection else (),
+        path=trained.steps,
         training=training,
         findings=tuple(training_findings(training)),
     )
@@ -110,11 +105,10 @@ def bayes_error(
     labels = frame.groups.labels
     if len(labels) != 2:
         raise InputError(f"The Bayesian estimate is for two groups, not {listing(labels)}.")
-    design = frame.predictors.design
-    if design:
-        text = listing(map(quoted, design.formula.covariate_columns))
+    if frame.predictors.design:
+        text = listing(map(quoted, frame.predictors.design.formula.covariate_columns))
         raise InputError(f"A linear rule needs numbers, but {text} holds categories.")
-    result = bayes_estimate(linear, frame.grouped, labels, options)
+    result = estimate(linear, frame.grouped, labels, options)
     findings = [*dataset.findings, *result.findings]
     if frame.row_count.left_out:
         findings.append(Finding("rows_left_out", f"Rows used: {frame.row_count}."))

@@ -1,4 +1,4 @@
-"""Canonical functions, distances between groups, and the classical tests."""
+"""Canonical functions, and the classical tests."""
 
 from dataclasses import dataclass
 from functools import cached_property

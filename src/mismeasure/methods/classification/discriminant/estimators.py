@@ -7,8 +7,8 @@ import numpy as np
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.columns import label_of
 from mismeasure.data.errors import InputError, check_limit
-from mismeasure.methods.classification.discriminant.frame import PredictorColumns
-from mismeasure.methods.classification.discriminant.rule import MAX_GROUPS, TrainedRule, fit_rule
+from mismeasure.methods.classification.discriminant.frame import MAX_GROUPS, PredictorColumns
+from mismeasure.methods.classification.discriminant.rule import TrainedRule, fit_rule
 from mismeasure.methods.classification.discriminant.selection import Stepwise, stepwise_of
 from mismeasure.methods.classification.scatter import GroupedRows
 
@@ -36,8 +36,8 @@ class _RuleEstimator(BaseEstimator):  # type: ignore[misc]
         names = tuple(getattr(self, "feature_names_in_", (f"x{j}" for j in range(X.shape[1]))))
         grouped = GroupedRows.of(np.ascontiguousarray(X.T), codes, len(self.classes_))
         levels, stepwise = tuple(map(label_of, self.classes_)), stepwise_of(self.select)
-        forced = PredictorColumns(names, np.full(len(names), -1)).forced(stepwise)
-        return fit_rule(grouped, levels, names, rule, priors, costs, stepwise, forced)[1]
+        predictors = PredictorColumns(names, np.full(len(names), -1))
+        return fit_rule(grouped, levels, predictors, rule, priors, costs, stepwise)[1]
 
 
 class DiscriminantClassifier(ClassifierMixin, _RuleEstimator):  # type: ignore[misc]

@@ -18,10 +18,10 @@ from mismeasure.data.formula.expressions import expression
 from mismeasure.data.formula.parse import Formula, term_label
 from mismeasure.data.names import fold
 from mismeasure.data.records import Among, Axes
-from mismeasure.methods.classification.discriminant.rule import MAX_GROUPS
 from mismeasure.methods.classification.discriminant.selection import Stepwise
 from mismeasure.methods.classification.scatter import GroupedRows
 
+MAX_GROUPS = 500
 MOST_FRACTIONAL_GROUPS = 20
 
 
@@ -40,17 +40,13 @@ class PredictorColumns:
         return type(self)(names, places, self.design if (places >= 0).any() else None)
 
     @property
-    def _plain(self) -> list[str]:
-        return [self.names[index] for index in np.flatnonzero(self.places < 0).tolist()]
-
-    @property
-    def inputs(self) -> list[str]:
-        return [*self._plain, *(self.design.formula.covariate_columns if self.design else ())]
+    def plain(self) -> list[str]:
+        return list(compress(self.names, (self.places < 0).tolist()))
 
     def values(self, dataset: Dataset, unseen: Literal["raise", "missing"] = "raise") -> Floats:
         """(variables, rows), with NaN where a cell is missing."""
         built = self.design.matrix(dataset, unseen) if self.design else None
-        return self.assemble(_matrix(dataset, self._plain), built)
+        return self.assemble(_matrix(dataset, self.plain), built)
 
     def assemble(self, plain: Floats, built: Floats | None) -> Floats:
         if built is None:
@@ -114,9 +110,8 @@ def read_frame(
     """Rows are dropped once, over all the candidates, so that every step sees the same rows."""
     response = _response(formula)
     plain = _plain_columns(formula, dataset)
-    others = formula.with_terms(
-        term for index, term in enumerate(formula.terms) if index not in plain
-    )
+    owners = [position for position in range(len(formula.terms)) if position not in plain]
+    others = formula.with_terms(formula.terms[position] for position in owners)
     names = list(plain.values())
     numbers = _matrix(dataset, names)
     gaps = np.flatnonzero(np.isnan(numbers.sum(axis=1))).tolist()
@@ -129,7 +124,7 @@ def read_frame(
     predictors, built = PredictorColumns(tuple(names), np.full(len(names), -1)), None
     if others.terms:
         design, built = _design(others, rows)
-        predictors = _in_formula_order(plain, design)
+        predictors = _in_formula_order(plain, owners, design)
     values = predictors.assemble(numbers if used.all() else numbers.compress(used, axis=1), built)
     with np.errstate(over="ignore", invalid="ignore"):
         grouped = GroupedRows.of(values, groups.codes, len(groups.labels))
@@ -152,12 +147,11 @@ def _matrix(dataset: Dataset, names: list[str]) -> Floats:
 def _plain_columns(formula: Formula, dataset: Dataset) -> dict[int, str]:
     """By position, the terms that are a numeric column and take part in no interaction."""
     crossed = set(chain.from_iterable(term for term in formula.terms if len(term) > 1))
-    factors = (
-        (index, term[0]) for index, term in enumerate(formula.terms) if term[0] not in crossed
-    )
-    bare = {
-        index: parsed.label for index, factor in factors if (parsed := expression(factor)).is_column
-    }
+    bare = {}
+    for position, term in enumerate(formula.terms):
+        factor = expression(term[0])
+        if term[0] not in crossed and factor.is_column:
+            bare[position] = factor.label
     return dict(compress(bare.items(), dataset.numeric(list(bare.values()))))
 
 
@@ -171,10 +165,8 @@ def _design(formula: Formula, dataset: Dataset) -> tuple[Design, Floats]:
     return Design.learn(replace(formula, intercept=True), dataset)
 
 
-def _in_formula_order(plain: dict[int, str], design: Design) -> PredictorColumns:
-    owners = [
-        index for index in range(len(plain) + len(design.formula.terms)) if index not in plain
-    ]
+def _in_formula_order(plain: dict[int, str], owners: list[int], design: Design) -> PredictorColumns:
+    """`owners` holds the position in the whole formula of each of the design's terms."""
     built = enumerate(zip(design.term_of, design.names, strict=True))
     entries = sorted(
         [(index, -1, name) for index, name in plain.items()]
@@ -189,9 +181,7 @@ def _groups(dataset: Dataset, name: str, levels: Sequence[object] | None) -> Gro
     check_limit(f"groups in {quoted(name)}", len(groups.labels), MAX_GROUPS)
     counts = np.bincount(groups.codes, minlength=len(groups.labels))
     if not counts.all():
-        empty = listing(
-            quoted(groups.labels[index]) for index in np.flatnonzero(counts == 0).tolist()
-        )
+        empty = listing(map(quoted, compress(groups.labels, counts == 0)))
         raise InputError(f"No usable row has {empty} in {quoted(name)}; take it out of levels.")
     if len(counts) < 2:
         raise InputError(f"{quoted(name)} holds only the group {quoted(groups.labels[0])}.")

@@ -91,7 +91,8 @@ class Discriminant(DiscriminantState):
         return self.predictors.values(dataset, unseen="missing"), dataset.index
 
     def _inputs(self) -> list[str]:
-        return self.predictors.inputs
+        design = self.predictors.design
+        return [*self.predictors.plain, *(design.formula.covariate_columns if design else ())]
 
     def _predictions(self, dataset: Dataset) -> pd.DataFrame:
         return pd.concat([self.predict(dataset), self.scores(dataset)], axis=1)

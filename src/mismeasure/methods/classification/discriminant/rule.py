@@ -13,16 +13,11 @@ from mismeasure.data.columns import label_of
 from mismeasure.data.errors import InputError, check_choice, check_limit, counted, listing, quoted
 from mismeasure.data.records import Among, Axes
 from mismeasure.methods.classification.arguments import finite_array
-from mismeasure.methods.classification.discriminant.selection import (
-    MAX_VARIABLES,
-    SelectedVariables,
-    Stepwise,
-    select,
-)
+from mismeasure.methods.classification.discriminant.frame import PredictorColumns
+from mismeasure.methods.classification.discriminant.selection import MAX_VARIABLES, Stepwise, select
 from mismeasure.methods.classification.scatter import GroupedRows, independent, whitener
+from mismeasure.results.search import Step
 
-RULES = ("linear", "quadratic")
-MAX_GROUPS = 500
 BLOCK_CELLS = 50_000
 
 
@@ -117,7 +112,8 @@ class NormalRule:
         """a and b of a linear rule for two groups: it calls the second where aᵀx + b > 0."""
         if not self.has_boundary:
             raise InputError("This needs a linear rule for two groups.")
-        slopes = self._linear[1][1] - self._linear[1][0]
+        _, (first, second), _ = self._linear
+        slopes = second - first
         risks = self.priors * (self.costs[[0, 1], [1, 0]] - self.costs.diagonal())
         return slopes, float(np.log(risks[1] / risks[0]) - slopes @ self.means.mean(axis=0))
 
@@ -126,7 +122,7 @@ class NormalRule:
 class TrainedRule:
     rule: NormalRule
     grouped: GroupedRows  # the rule's columns of the rows that it was fitted to
-    selection: SelectedVariables | None
+    steps: tuple[Step, ...]  # of the selection
     dependent: Ints  # candidates that vary, but add nothing to earlier ones
     singular: dict[int, int]  # candidates lost to a quadratic rule, with the group at fault
 
@@ -143,11 +139,13 @@ class RuleProcedure:
 
     def train(self, grouped: GroupedRows) -> TrainedRule:
         """Never fails: a column that these rows cannot support is left out, and listed."""
-        selection = select(grouped.scatter, self.stepwise, self.forced) if self.stepwise else None
-        columns = selection.columns if selection else np.arange(len(grouped.values))
+        steps: tuple[Step, ...] = ()
+        columns, dependent = np.arange(len(grouped.values)), np.empty(0, np.intp)
+        if self.stepwise:
+            columns, steps, dependent = select(grouped.scatter, self.stepwise, self.forced)
         chosen = grouped.columns(columns)
         kept = independent(chosen)
-        dependent = np.union1d(columns[~kept], selection.dependent if selection else columns[:0])
+        dependent = np.union1d(columns[~kept], dependent)
         dependent = dependent[~grouped.scatter.is_flat[dependent]]
         singular: dict[int, int] = {}
         if self.rule == "quadratic":
@@ -157,9 +155,7 @@ class RuleProcedure:
                 singular |= dict.fromkeys(columns[lost].tolist(), group)
                 kept[lost] = False
         chosen = chosen.columns(np.flatnonzero(kept))
-        return TrainedRule(
-            self._rule(chosen, columns[kept]), chosen, selection, dependent, singular
-        )
+        return TrainedRule(self._rule(chosen, columns[kept]), chosen, steps, dependent, singular)
 
     def held_out(self, grouped: GroupedRows, test: Bools) -> Floats:
         """Posteriors of the test rows, from the whole procedure run on the others."""
@@ -179,15 +175,15 @@ class RuleProcedure:
 def fit_rule(
     grouped: GroupedRows,
     levels: tuple[str, ...],
-    names: tuple[str, ...],
+    predictors: PredictorColumns,
     rule: str,
     priors: Any,
     costs: Any,
     stepwise: Stepwise | None,
-    forced: tuple[int, ...],
 ) -> tuple[RuleProcedure, TrainedRule]:
     """Train as the user asked. What a resample would quietly do without is refused here."""
-    check_choice("rule", rule, RULES)
+    names, forced = predictors.names, predictors.forced(stepwise)
+    check_choice("rule", rule, ("linear", "quadratic"))
     _check_width(grouped, stepwise)
     shares = _priors(priors, grouped.counts, levels)
     procedure = RuleProcedure(rule, shares, _costs(costs, levels), stepwise, forced)

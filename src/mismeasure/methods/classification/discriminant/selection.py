@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import fdtrc
@@ -102,8 +102,7 @@ def stepwise_of(select: Stepwise | str | None) -> Stepwise | None:
     return PRESETS[select]
 
 
-@dataclass(frozen=True, eq=False)
-class SelectedVariables:
+class SelectedVariables(NamedTuple):
     columns: Ints  # in order of entry
     steps: tuple[Step, ...]
     dependent: Ints  # the candidates that tolerance keeps out

@@ -17,19 +17,9 @@ from mismeasure.data.findings import Finding
 from mismeasure.inference.progress import with_progress
 from mismeasure.methods.classification.arguments import generator
 from mismeasure.methods.classification.discriminant.frame import DiscriminantFrame
-from mismeasure.methods.classification.discriminant.rule import (
-    NormalRule,
-    RuleProcedure,
-    TrainedRule,
-    blocks,
-)
+from mismeasure.methods.classification.discriminant.rule import RuleProcedure, TrainedRule, blocks
 from mismeasure.methods.classification.discriminant.selection import select
-from mismeasure.methods.classification.error import bolstered, resampled
-from mismeasure.methods.classification.error.bayes import (
-    AFTER_SELECTION,
-    LinearRule,
-    bayes_estimate,
-)
+from mismeasure.methods.classification.error import bayes, bolstered, resampled
 from mismeasure.methods.classification.error.result import BayesError, ErrorEstimate, share_wrong
 from mismeasure.methods.classification.scatter import SINGULAR, GroupedRows
 
@@ -49,12 +39,11 @@ class RuleTraining:
 
     @property
     def default_method(self) -> str:
-        selection, stepwise = self.trained.selection, self.procedure.stepwise
-        if selection is None or stepwise is None:
+        grouped, stepwise = self.frame.grouped, self.procedure.stepwise
+        if stepwise is None:
             return "loo"
-        grouped = self.frame.grouped
         start = len(grouped.values) if stepwise.direction == "backward" else len(stepwise.force)
-        steps = start + len(selection.steps) + 2
+        steps = start + len(self.trained.steps) + 2
         return "loo" if len(grouped) * steps <= MOST_REPEATED_STEPS else "kfold"
 
     @cached_property
@@ -121,13 +110,9 @@ class RuleTraining:
     def bootstrap(self, method: str, *, resamples: Any = 200, seed: int = 0) -> ErrorEstimate:
         grouped = self.frame.grouped
         classify = partial(_classify_omitted, self.procedure, grouped, len(self.trained.dependent))
-        omitted, n_redrawn = resampled.out_of_bag_confusion(
-            classify, grouped.codes, resamples, seed
-        )
+        omitted, n_redrawn = resampled.out_of_bag(classify, grouped.codes, resamples, seed)
         description = self._repeating(f"the .{method} bootstrap")
-        return resampled.bootstrap_estimate(
-            method, description, self.apparent(), omitted, n_redrawn
-        )
+        return resampled.estimate_632(method, description, self.apparent(), omitted, n_redrawn)
 
     def bolstered(self, *, semi: bool = False, seed: int = 0) -> ErrorEstimate:
         rule, grouped, random = self.trained.rule, self.trained.grouped, generator(seed)
@@ -139,9 +124,8 @@ class RuleTraining:
         description, findings = "bolstered resubstitution", [bolstered.UNITS]
         if semi:
             calls = rule.classify(grouped.values)
-            shares = np.where(
-                calls == grouped.codes, shares, resampled.as_shares(calls, len(shares))
-            )
+            is_wrong = calls != grouped.codes
+            shares[:, is_wrong] = resampled.as_shares(calls[is_wrong], len(shares))
             description = f"semi-{description}"
         if self.procedure.stepwise:
             description += ALREADY_CHOSEN
@@ -154,11 +138,11 @@ class RuleTraining:
 
     def bayes(self, **options: Any) -> BayesError:
         if self.procedure.stepwise:
-            raise InputError(AFTER_SELECTION)
+            raise InputError(bayes.AFTER_SELECTION)
         rule, levels = self.trained.rule, self.frame.groups.labels
         first = None if self.is_proportional else float(rule.priors[0])
-        linear = LinearRule(*rule.boundary(), first_probability=first)
-        estimate = bayes_estimate(linear, self.trained.grouped, levels, options)
+        linear = bayes.LinearRule(*rule.boundary(), first_probability=first)
+        estimate = bayes.estimate(linear, self.trained.grouped, levels, options)
         return replace(estimate, costs=rule.costs)
 
     def _repeating(self, name: str) -> str:
@@ -215,7 +199,7 @@ def _leave_one_out_fixed(
     part = slice(None) if rows is None else rows
     downdate = _downdate_linear if rule.is_linear else _downdate_quadratic
     with np.errstate(all="ignore"):
-        deviances, share_kept = downdate(rule, grouped, part)
+        deviances, share_kept = downdate(trained, part)
         posterior = rule.posterior_from(deviances)
     # A row that alone gives a group, or a direction's variance, must really be left out.
     everyone = np.arange(len(grouped))
@@ -225,9 +209,8 @@ def _leave_one_out_fixed(
     return posterior
 
 
-def _downdate_linear(
-    rule: NormalRule, grouped: GroupedRows, part: slice | Ints
-) -> tuple[Floats, Floats]:
+def _downdate_linear(trained: TrainedRule, part: slice | Ints) -> tuple[Floats, Floats]:
+    rule, grouped = trained.rule, trained.grouped
     codes, residuals, df = grouped.codes[part], grouped.centred[:, part], grouped.df
     whitener = rule.whiteners[0] / np.sqrt(df)
     means = (rule.means - rule.priors @ rule.means) @ whitener.T
@@ -244,9 +227,8 @@ def _downdate_linear(
     return (df - 1) * squares, share_kept
 
 
-def _downdate_quadratic(
-    rule: NormalRule, grouped: GroupedRows, part: slice | Ints
-) -> tuple[Floats, Floats]:
+def _downdate_quadratic(trained: TrainedRule, part: slice | Ints) -> tuple[Floats, Floats]:
+    rule, grouped = trained.rule, trained.grouped
     codes = grouped.codes[part]
     own, n = (codes, np.arange(len(codes))), grouped.counts[codes]
     deviances = rule.deviances(grouped.values[:, part])
@@ -272,5 +254,5 @@ def _classify_omitted(
     values = grouped.values.compress(counts == 0, axis=1)[trained.rule.columns]
     calls: Any = np.full(len(grouped), -1, np.int16)  # small, as every resample's are kept
     calls[counts == 0] = trained.rule.classify(values)
-    is_singular = trained.selection is None and len(trained.dependent) > n_dependent
+    is_singular = procedure.stepwise is None and len(trained.dependent) > n_dependent
     return calls, bool(trained.grouped.counts.all()) and not (is_singular or trained.singular)

@@ -15,14 +15,9 @@ from scipy.special import ndtr, ndtri, stdtr
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.errors import InputError, check_choice, check_fraction
 from mismeasure.data.findings import Finding
+from mismeasure.methods.classification import normal
 from mismeasure.methods.classification.arguments import covariance_matrix, finite_array, pair
 from mismeasure.methods.classification.error.result import BayesError
-from mismeasure.methods.classification.normal import (
-    gauss_legendre,
-    normalised,
-    orthant_covariance,
-    student_scales,
-)
 from mismeasure.methods.classification.scatter import GroupedRows, independent
 
 COVARIANCES = ("common", "separate", "spherical")
@@ -103,8 +98,8 @@ class ErrorPosterior:
         centres = self.grouped.means @ self.slopes + self.constant
         centres = centres - shrinkage * SIGNS * shares * (difference @ self.slopes)
         loadings = SIGNS * np.sqrt(shares / n)
-        mean_covariance = np.diag(1 / n) - shrinkage * np.outer(loadings, loadings)
-        return self._errors(centres, variances, df, mean_covariance)
+        noise = np.diag(1 / n) - shrinkage * np.outer(loadings, loadings)
+        return self._errors(centres, variances, df, noise)
 
     def shrinkage(self) -> tuple[float, Floats, Floats]:
         """The most likely shrinkage B, then nodes and weights for its posterior.
@@ -120,10 +115,11 @@ class ErrorPosterior:
             raise self._too_few_rows()
         best = min(1, p * df / ((df + k - p) * size)) if size else 1.0
         reach = 10 * np.sqrt(2 / p + 2 / (df + k - p))
-        logs, weights = gauss_legendre(np.log(best) - reach, min(np.log(best) + reach, 0), 32)
+        low, high = np.log(best) - reach, min(np.log(best) + reach, 0)
+        logs, weights = normal.gauss_legendre(low, high, 32)
         power = p / 2 - min(1, p / 4)
         density = power * logs - (df + k) / 2 * np.log1p(np.exp(logs) * size / df)
-        return float(best), np.exp(logs), normalised(weights, density)
+        return float(best), np.exp(logs), normal.normalised(weights, density)
 
     def is_fishers(self) -> bool:
         """Whether the rule separates the sample about as well as Fisher's direction does."""
@@ -185,24 +181,21 @@ class ErrorPosterior:
             raise InputError("The rule's score does not vary within a group, so it has no scale.")
         return np.asarray(variances)
 
-    def _errors(
-        self, centres: Floats, variances: Floats, df: Floats, mean_covariance: Floats
-    ) -> ClassErrors:
-        """`mean_covariance` is that of the score's class means, in units of its variances."""
-        total = 1 + mean_covariance.diagonal()
+    def _errors(self, centres: Floats, variances: Floats, df: Floats, noise: Floats) -> ClassErrors:
+        """`noise` is the covariance of the score's class means, in units of its variances."""
+        total = 1 + noise.diagonal()
         h = SIGNS * centres / np.sqrt(variances * total)
-        correlation = mean_covariance * np.outer(SIGNS, SIGNS) / np.sqrt(np.outer(total, total))
+        correlation = noise * np.outer(SIGNS, SIGNS) / np.sqrt(np.outer(total, total))
         means, covariance = np.where(np.isinf(df), ndtr(h), stdtr(df, h)), np.empty((2, 2))
         for i, j in [(0, 0), (1, 1), (0, 1)]:
-            scales, weights = student_scales(float(df[i]))
+            scales, weights = normal.student_scales(float(df[i]))
             first, second = h[i] * scales, h[j] * scales
             if i != j and self.kind in ("separate", "spherical"):
                 # Independent scales add nothing; normal deviates with the same tails stand in.
                 first, second = ndtri(means.clip(1e-300, 1 - 1e-16))[:, None] * np.ones(len(scales))
             products = (ndtr(first) - means[i]) * (ndtr(second) - means[j])
-            covariance[i, j] = covariance[j, i] = weights @ (
-                orthant_covariance(first, second, correlation[i, j]) + products
-            )
+            within = normal.orthant_covariance(first, second, correlation[i, j])
+            covariance[i, j] = covariance[j, i] = weights @ (within + products)
         return ClassErrors(means, covariance)
 
     def _too_few_rows(self) -> InputError:
@@ -262,9 +255,8 @@ class BayesOptions:
         if self.prior_scale is None:
             return ConjugatePrior(nu, means, df)
         if self.kind != "spherical":
-            return ConjugatePrior(
-                nu, means, df, covariance_matrix("prior_scale", self.prior_scale, p)
-            )
+            matrix = covariance_matrix("prior_scale", self.prior_scale, p)
+            return ConjugatePrior(nu, means, df, matrix)
         scale = finite_array("prior_scale", self.prior_scale, (), "for a spherical covariance")
         if scale < 0:
             raise InputError("prior_scale must be 0 or more.")
@@ -288,7 +280,7 @@ class BayesOptions:
         return mean, float(mean * (1 - mean) / (total + 1))
 
 
-def bayes_estimate(
+def estimate(
     rule: LinearRule, grouped: GroupedRows, levels: tuple[str, ...], keywords: dict[str, Any]
 ) -> BayesError:
     """`keywords` are the user's options."""

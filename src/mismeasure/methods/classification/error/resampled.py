@@ -62,10 +62,10 @@ def cross_validated(held_out: Callable[[Bools], Floats], folds: Ints, n_groups: 
     return posterior
 
 
-def out_of_bag_confusion(
+def out_of_bag(
     classify: ClassifyOmitted, codes: Ints, resamples: Any, seed: int
 ) -> tuple[Floats, int]:
-    """Each row counts once, over the resamples that omit it. Also the number of redraws.
+    """The confusion matrix of rows not drawn, each counting once, and the number of redraws.
 
     `resamples` is their number, or how often each draws each row: (resamples, rows).
     """
@@ -105,24 +105,24 @@ def _draw(classify: ClassifyOmitted, rows: int, random: np.random.Generator) -> 
     )
 
 
-def bootstrap_estimate(
+def estimate_632(
     method: str, description: str, apparent: ErrorEstimate, omitted: Floats, n_redrawn: int
 ) -> ErrorEstimate:
     """Efron's .632 estimate, or Efron and Tibshirani's .632+. `omitted` is a confusion matrix."""
-    out_of_bag, n_rows = share_wrong(omitted), apparent.calls.sum()
+    omitted_rate, n_rows = share_wrong(omitted), apparent.calls.sum()
     no_information = float(1 - apparent.calls.sum(axis=1) @ apparent.calls.sum(axis=0) / n_rows**2)
-    rate = 0.368 * apparent.rate + 0.632 * out_of_bag
-    excess = min(out_of_bag, no_information) - apparent.rate
+    rate = 0.368 * apparent.rate + 0.632 * omitted_rate
+    excess = min(omitted_rate, no_information) - apparent.rate
     if method == "632+" and excess > 0:
         overfitting = excess / (no_information - apparent.rate)
         rate += excess * 0.368 * 0.632 * overfitting / (1 - 0.368 * overfitting)
-    gap = out_of_bag - apparent.rate
+    gap = omitted_rate - apparent.rate
     weight = (rate - apparent.rate) / gap if gap else 0.632
     findings = []
     if n_redrawn:
         message = f"{counted(n_redrawn, 'resample')} lacked a group or was singular"
         findings.append(Finding("redrawn", f"{message}, and was redrawn."))
-    if method == "632" and out_of_bag > 2 * apparent.rate:
+    if method == "632" and omitted_rate > 2 * apparent.rate:
         message = "The rule overfits, which makes the .632 estimate too low; use '632+'."
         findings.append(Finding("optimistic", message))
     return replace(
@@ -132,7 +132,7 @@ def bootstrap_estimate(
         calls=(1 - weight) * apparent.calls + weight * omitted * n_rows / omitted.sum(),
         rate=rate,
         errors=None,
-        out_of_bag=out_of_bag,
+        out_of_bag=omitted_rate,
         no_information=no_information,
         rows=None,
         findings=tuple(findings),

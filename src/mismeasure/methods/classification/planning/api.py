@@ -11,12 +11,7 @@ from mismeasure.data.arguments import real_number, whole_number
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_choice, check_limit
 from mismeasure.data.findings import Finding
-from mismeasure.methods.classification.arguments import (
-    covariance_matrix,
-    finite_array,
-    generator,
-    pair,
-)
+from mismeasure.methods.classification.arguments import covariance_matrix, finite_array, pair
 from mismeasure.methods.classification.planning.moments import BalancedStudy, PlanSetting
 from mismeasure.methods.classification.planning.result import ErrorMoments, SampleSize
 from mismeasure.methods.classification.scatter import whitener
@@ -77,7 +72,7 @@ def error_moments(
         findings.append(Finding("monte_carlo", message))
     if method == "monte_carlo":
         check_limit("draws", whole_number("draws", draws, 100), MAX_DRAWS)
-        moments = setting.monte_carlo(int(draws), generator(seed))
+        moments = setting.monte_carlo(int(draws), seed)
     else:
         moments = setting.moments(method)
     return ErrorMoments(setting=setting, method=method, findings=tuple(findings), **vars(moments))

@@ -16,6 +16,7 @@ from scipy.special import ndtr
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_fraction
+from mismeasure.methods.classification.arguments import generator
 from mismeasure.methods.classification.normal import gauss_legendre, normalised, orthant_covariance
 
 SIGNS = np.array([-1.0, 1.0, -1.0, 1.0])
@@ -173,19 +174,18 @@ class PlanSetting:
         means = errors @ weights
         covariance = (errors - means[:, None]) * weights @ (errors - means[:, None]).T
         for q, r in combinations_with_replacement(range(4), 2):
-            covariance[q, r] += (
-                orthant_covariance(z[q], z[r], residual[q, r] * scale[q] * scale[r]) @ weights
-            )
+            correlation = residual[q, r] * scale[q] * scale[r]
+            covariance[q, r] += orthant_covariance(z[q], z[r], correlation) @ weights
             covariance[r, q] = covariance[q, r]
         return self._overall(means, covariance)
 
-    def monte_carlo(self, draws: int, random: np.random.Generator) -> JointMoments:
+    def monte_carlo(self, draws: int, seed: int) -> JointMoments:
         """A draw needs only |d| and the part of d in the span of the means, whatever n and p."""
         intercepts, slopes, residual = self._regression
         noise, spanned = self._sigma[2], len(self.difference)
         roots, vectors = np.linalg.eigh(residual)
         factor, scale = vectors * np.sqrt(roots.clip(0)), SIGNS / np.sqrt(self._k)
-        pairs = np.empty((2, draws))
+        pairs, random = np.empty((2, draws)), generator(seed)
         for start in range(0, draws, DRAWS_AT_ONCE):
             size = min(DRAWS_AT_ONCE, draws - start)
             d = self.difference[:, None] + noise**0.5 * random.standard_normal((spanned, size))

@@ -11,7 +11,6 @@ import pandas as pd
 from mismeasure.data.errors import counted
 from mismeasure.display.blocks import Facts, Table, number, percent
 from mismeasure.display.summary import Summary
-from mismeasure.methods.classification.arguments import generator
 from mismeasure.methods.classification.planning.moments import (
     BalancedStudy,
     JointMoments,
@@ -55,7 +54,7 @@ class ErrorMoments(Result, JointMoments):
             n = self.setting.n * total / self.setting.n.sum()
             setting = replace(self.setting, p=p, n=n)
             if self.method == "monte_carlo" and setting.axis is None:
-                return setting.monte_carlo(10_000, generator(0)).rms
+                return setting.monte_carlo(10_000, seed=0).rms
             return setting.moments(self.method).rms
 
         return _rms_plots(rms, self.setting)
