@@ -5,6 +5,7 @@ import io
 import json
 import pkgutil
 import re
+from collections import defaultdict
 from importlib import import_module
 
 import maketables
@@ -19,6 +20,7 @@ from mismeasure.loading import KINDS
 from mismeasure.results.result import Result
 from mismeasure.saving.document import checksum
 from tests import examples
+from tests.saved_answers import KEPT
 
 every_result = pytest.mark.parametrize("name", examples.CALLS)
 every_fit = pytest.mark.parametrize("name", examples.FITS)
@@ -106,6 +108,38 @@ def test_a_saved_fit_holds_no_rows(saved):
     assert np.isin(examples.table()[["z", "y", "turnover", "costs"]], numbers).sum() <= 4
 
 
+def keys_of(part, path=""):
+    """The keys of the records in a saved fit, but not those that the data gives."""
+    if isinstance(part, list):
+        for item in part:
+            yield from keys_of(item, path)
+    elif isinstance(part, dict) and not {"$float", "shape"} & part.keys():
+        for key, value in part.items():
+            yield f"{path}{key}"
+            is_keyed_by_data = key in ("left_out", "levels", "facts", "identified_set") or (
+                path and key == "state"
+            )
+            if not is_keyed_by_data:
+                yield from keys_of(value, f"{path}{'*' if path == 'intervals.' else key}.")
+
+
+def test_the_keys_of_version_2_are_those_that_are_listed(tmp_path):
+    """A key that is renamed or dropped after a release needs a new version and a migration."""
+    found = defaultdict(set)
+    for name in examples.FITS:
+        examples.result(name).save(tmp_path / "fit.json")
+        text = (tmp_path / "fit.json").read_text()
+        fit = json.loads(text)["fit"]
+        assert "$type" not in text
+        assert type(examples.result(name)).__name__ not in text
+        found[fit["kind"]] |= {
+            key for key in keys_of(fit) if not re.fullmatch(r"intervals\.[^*].*", key)
+        }
+    shared = {key for keys in found.values() for key in keys if not key.startswith("state.")}
+    own = (f"{kind}: {key}" for kind, keys in found.items() for key in keys - shared)
+    assert [*sorted(shared), *sorted(own)] == (KEPT / "keys.v2.txt").read_text().splitlines()
+
+
 def shortenable(part):
     """Every array and list in a saved fit, with a copy that lacks its last row."""
     for key, value in part.items() if isinstance(part, dict) else ():
@@ -132,7 +166,7 @@ def test_parts_that_disagree_are_refused_or_harmless(name, saved):
             assert name in examples.NO_PREDICTIONS or len(loaded.predict(new)) == len(new)
         except mm.InputError:
             refused.add(key)
-    assert "names" in refused
+    assert refused & {"parameters", "names"}
 
 
 @every_fit

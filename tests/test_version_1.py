@@ -22,8 +22,13 @@ def leaves(value, path=()):
 @every_file
 def test_it_answers_as_it_did(path):
     found = dict(leaves(answers(mm.load(path))))
-    expected = dict(leaves(json.loads(path.with_suffix(".answers").read_text())))
+    answered = json.loads(path.with_suffix(".answers").read_text())
+    expected = dict(leaves(answered))
+    # With an instrument, p-values were Wald's whatever the interval. They now invert it.
+    inverted = {"statistic", "pvalue"} if "first_stage_f" in answered else set()
     for key, value in expected.items():
+        if key[:2] == ("to_dict", "params") and key[-1] in inverted:
+            continue
         is_number = isinstance(value, float)
         assert found[key] == (pytest.approx(value, 1e-7, 1e-12, True) if is_number else value), key
 
@@ -36,6 +41,14 @@ def test_it_gives_the_kept_table(path):
     assert found[numbers].to_numpy() == pytest.approx(
         expected[numbers].to_numpy(), rel=1e-9, nan_ok=True
     )
+
+
+@every_file
+def test_its_p_values_agree_with_its_intervals(path):
+    table = mm.load(path).tidy()
+    if "lower" in table:
+        table = table.dropna(subset="pvalue")
+        assert ((table["pvalue"] < 0.05) == (table["lower"] * table["upper"] > 0)).all()
 
 
 @every_file

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from mismeasure.data.errors import InputError as InputError
     from mismeasure.data.io.file import File as File
     from mismeasure.data.knowledge import Misclassified as Misclassified
+    from mismeasure.data.survey import Survey as Survey
     from mismeasure.loading import load as load
     from mismeasure.methods.classification.discriminant.api import bayes_error as bayes_error
     from mismeasure.methods.classification.discriminant.api import discriminant as discriminant
@@ -40,6 +41,7 @@ _HOMES = {
     "InputError": "data.errors",
     "File": "data.io.file",
     "Misclassified": "data.knowledge",
+    "Survey": "data.survey",
     "load": "loading",
     "comparisons": "methods.comparisons.api",
     "Stepwise": "methods.classification.discriminant.selection",

@@ -1,11 +1,14 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import optimize, stats
 
 from mismeasure.inference.algebra import central_differences, invert_information
-from mismeasure.inference.intervals import profile_interval, wilson_interval
+from mismeasure.inference.intervals import wilson_interval
 from mismeasure.inference.links import LINKS, link_code, link_quantile, link_values
 from mismeasure.inference.optimise import Point, maximise
+from mismeasure.inference.profile import HeldSearch, Profile
 
 
 def valley(exact):
@@ -46,7 +49,11 @@ def test_profile_interval_of_a_normal_mean_has_its_closed_form():
         gradient = np.array([z.sum() * np.exp(-theta[1]), z @ z - len(y)])
         return Point(-len(y) * theta[1] - z @ z / 2, gradient)
 
-    limits = profile_interval(objective, maximise(objective, np.zeros(2)), 0, 0.4, 0.95)
+    best, unbounded = maximise(objective, np.zeros(2)), np.full(2, np.inf)
+    search = partial(HeldSearch, objective, best, 0, (-unbounded, unbounded))
+    profile = Profile(search, best.theta[0], 0.4, is_tested=True)
+    limits, ratio = profile.limits(0.95), len(y) * np.log1p(y.mean() ** 2 / y.var())
+    assert profile.test().statistic == pytest.approx(ratio**0.5, abs=1e-4)
     margin = y.std() * np.sqrt(np.expm1(stats.chi2.ppf(0.95, 1) / len(y)))
     np.testing.assert_allclose(limits, [y.mean() - margin, y.mean() + margin], atol=1e-4)
 

@@ -84,11 +84,11 @@ def test_row_order_and_frame_library_do_not_matter(name):
 
 
 @every_method
-def test_weights_are_repeated_rows(name):
+def test_counts_are_repeated_rows(name):
     data = data_for(name, 3000)
     data["n"] = np.arange(len(data)) % 4
     weighted, repeated = (
-        fit_by(name, data, weights="n"),
+        fit_by(name, data, counts="n"),
         fit_by(name, data.loc[data.index.repeat(data.n)]),
     )
     assert weighted.nobs == repeated.nobs
@@ -176,7 +176,6 @@ def test_fractional_weights_are_sampling_weights_of_any_scale():
     small, large = (fit_by("closed form", data.assign(w=k * data.w), weights="w") for k in (1, 900))
     assert numbers(large) == same(numbers(small))
     assert small.std_errors["x"] > fit_by("closed form").std_errors["x"]
-    assert "sampling_weights" in codes(small)
 
 
 @pytest.mark.parametrize("name", ["closed form", "strata", "kernel", "surface", "bounds"])

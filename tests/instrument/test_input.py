@@ -60,7 +60,8 @@ def instrument(name):
         ("y ~ x + z", {"method": "moments"}, "Too many strata"),
         ("y ~ x + z + w + z2 + z3", {"method": "kernel"}, "Too many continuous covariates"),
         ("y ~ x * z", {"method": "linear"}, "take out its interaction"),
-        ("y ~ x", {"cluster": "three"}, "3 clusters"),
+        ("y ~ x + z", {"cluster": "three", "method": "kernel"}, "at least 10 clusters, not 3"),
+        ("y ~ x + z", {"survey": mm.Survey(), "method": "kernel"}, "takes no survey"),
         ("y ~ x", {"bandwith": 1}, "did you mean 'bandwidth'"),
         ("y ~ x", {"bandwidth": 1}, "goes with the method 'kernel'"),
         ("y ~ x", {"endogenous": True, "method": "moments"}, "goes with the method 'bounds'"),
@@ -79,18 +80,6 @@ def instrument(name):
 def test_bad_input_is_named(formula, options, message):
     with pytest.raises(mm.InputError, match=message):
         mm.regress(formula, DATA, **({"error": ERROR} | options))
-
-
-def test_whole_survey_weights_are_pointed_out():
-    survey = DATA.assign(weight=1000 + DATA.index)
-
-    def is_noted(**options):
-        fit = mm.regress("y ~ x", survey, error=ERROR, **options)
-        return any(finding.code == "large_weights" for finding in fit.findings)
-
-    assert is_noted(weights="weight")
-    assert not is_noted(weights="weight", cluster="name")
-    assert not is_noted(weights="three")
 
 
 def test_a_difference_in_probability_ends_at_1_or_is_pointed_out():

@@ -7,21 +7,24 @@ import pytest
 
 import mismeasure as mm
 from calibration import instrument as designs
+from mismeasure.data.sampling import Sampling
 from mismeasure.inference.algebra import central_differences
 from mismeasure.inference.links import link_code
-from mismeasure.methods.regression.instrument.cells import Cells, solve
+from mismeasure.methods.regression.instrument.cells import CellMeans, closed_form
 from mismeasure.methods.regression.instrument.constrained import (
     Correction,
     Distance,
     nonnegative_rates,
 )
 from mismeasure.methods.regression.instrument.fits.sieve import Sieve
-from mismeasure.methods.regression.instrument.rows import Sample
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
 
 
-def sample_of(data):
+def rows_of(data):
     y, x = (data[name].to_numpy(float) for name in "yx")
-    return Sample(y, x, data.v.to_numpy(), np.empty((len(y), 0)), np.ones(len(y)), None, False)
+    return InstrumentRows(
+        y, x, data.v.to_numpy(), np.empty((len(y), 0)), Sampling.independent(np.ones(len(y))), False
+    )
 
 
 def check_derivatives(objective, theta):
@@ -33,16 +36,17 @@ def check_derivatives(objective, theta):
 
 
 def test_derivatives_of_the_closed_form():
-    cells = Cells.of(sample_of(designs.basic(np.random.default_rng(0), 2000)))
+    cells = CellMeans.of(rows_of(designs.basic(np.random.default_rng(0), 2000)))
     values = central_differences(
-        lambda means: solve(replace(cells, means=means.reshape(2, 3))).values, cells.means.ravel()
+        lambda means: closed_form(replace(cells, means=means.reshape(2, 3))).values,
+        cells.means.ravel(),
     )
-    assert solve(cells).jacobian == pytest.approx(values, abs=1e-6)
+    assert closed_form(cells).jacobian == pytest.approx(values, abs=1e-6)
 
 
 def test_derivatives_of_the_distance():
     data = designs.basic(np.random.default_rng(0), 500, prevalence=(0.2, 0.5, 0.8))
-    distance = Distance(Cells.of(sample_of(data)), False)
+    distance = Distance(CellMeans.of(rows_of(data)), False)
     theta = np.array([-0.3, 0.6, 0.15, 0.1, 0.3, 0.4, 0.9])
     check_derivatives(distance, theta)
     check_derivatives(distance.by_effect, theta)
@@ -53,11 +57,11 @@ def sieve(request):
     data = designs.choice(np.random.default_rng(0), 300)
     powers = np.vander(data.z, 3, increasing=True)
     both = np.array([np.c_[powers[:, :2], np.full(300, truth)] for truth in (0, 1)])
-    return Sieve(sample_of(data), link_code(request.param), both, powers[:, :2], powers)
+    return Sieve(rows_of(data), link_code(request.param), both, powers[:, :2], powers)
 
 
 def test_derivatives_of_the_sieve(sieve):
-    check_derivatives(sieve, np.random.default_rng(1).normal(size=13))
+    check_derivatives(sieve.likelihood, np.random.default_rng(1).normal(size=13))
 
 
 def test_the_sieve_turns_flipped_labels_round_at_the_same_likelihood(sieve):
@@ -66,17 +70,17 @@ def test_the_sieve_turns_flipped_labels_round_at_the_same_likelihood(sieve):
     settled = sieve.settled(flipped)
     assert sieve.mean_rates(settled)[0].sum() < 1
     assert settled[2] == pytest.approx(-flipped[2])
-    assert sieve(settled).value == pytest.approx(sieve(flipped).value)
+    assert sieve.likelihood(settled).value == pytest.approx(sieve.likelihood(flipped).value)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_one_step_projection_is_near_the_constrained_fit(seed):
-    cells = Cells.of(sample_of(designs.basic(np.random.default_rng(seed), 50_000, rates=(0, 0))))
+    cells = CellMeans.of(rows_of(designs.basic(np.random.default_rng(seed), 50_000, rates=(0, 0))))
     batch = replace(
         cells, means=cells.means[None], covariance=cells.covariance[None], counts=cells.counts[None]
     )
     exact = Correction.of(cells, False).lead.values
-    assert nonnegative_rates(solve(batch))[0] == pytest.approx(exact, abs=5e-4)
+    assert nonnegative_rates(closed_form(batch))[0] == pytest.approx(exact, abs=5e-4)
 
 
 @pytest.mark.parametrize("caps", [(1, 1), (0.3, 1), (0.1, 0.25), (1, 0.05)])
@@ -114,5 +118,5 @@ def test_the_binned_surface_matches_local_least_squares():
         root = np.exp(-0.25 * (d * d).sum(axis=1))[:, None]
         terms = np.c_[cell.x, cell.y, cell.x * cell.y]
         means.append(np.linalg.lstsq(root * np.c_[np.ones(len(d)), d], root * terms)[0][0])
-    exact = solve(Cells(np.array(means), np.eye(6), np.ones(2))).values
+    exact = closed_form(CellMeans(np.array(means), np.eye(6), np.ones(2))).values
     assert fit.predict(point).iloc[0].to_numpy() == pytest.approx(exact, abs=5e-3)

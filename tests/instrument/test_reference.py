@@ -29,7 +29,7 @@ def fit_of(case, **options):
         f"{model['y']} ~ {' + '.join(terms)}",
         reference.frame("regressor", case["data"]),
         error=mm.Misclassified(model["x"], instrument=model.get("v")),
-        weights=model.get("weights"),
+        counts=model.get("weights"),
         family=model.get("link"),
         **{name: model[name] for name in names if name in model},
         **options,

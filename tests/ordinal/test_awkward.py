@@ -10,7 +10,7 @@ from scipy import stats
 import mismeasure as mm
 from calibration import _grades as simulated
 from mismeasure.inference.algebra import central_differences
-from mismeasure.models.mixed.likelihood import Likelihood
+from mismeasure.models.mixed.likelihood import CumulativeLikelihood
 
 DATA = simulated.grades(0, 12, (5, 25))
 ERROR = mm.Misclassified("y", down=0.1, up=0.1)
@@ -54,8 +54,8 @@ def test_clusters_with_flat_modes_reach_the_true_maximum(seed):
 
 
 def test_plain_quadrature_has_exact_gradients():
-    sample = mm.ordinal("y ~ x + (1 | g)", triples(0), error=ERROR).solution.sample
-    likelihood = Likelihood(sample, 5, is_adaptive=False)
+    sample = mm.ordinal("y ~ x + (1 | g)", triples(0), error=ERROR).fitted.rows
+    likelihood = CumulativeLikelihood(sample, 5, is_adaptive=False)
     theta = np.array([-1, 0.2, 1, 0.7, 1.3])
     numerical = central_differences(lambda at: np.array([likelihood(at).value]), theta)
     assert_allclose(likelihood(theta).gradient, numerical.ravel(), atol=1e-6)

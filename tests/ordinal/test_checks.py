@@ -65,9 +65,10 @@ def test_robust_fits_get_only_robust_tests():
     changes, covariance = steps @ wider.params[names], steps @ wider.cov.loc[names, names] @ steps.T
     wald = changes @ np.linalg.solve(covariance, changes)
     assert result.proportional_odds.terms.loc["t", "statistic"] == pytest.approx(wald, 1e-3)
-    for refused in (lambda: fit.compare(wider), lambda: fit.conf_int(method="profile")):
-        with pytest.raises(mm.InputError, match="cluster"):
-            refused()
+    with pytest.raises(mm.InputError, match="cluster"):
+        fit.compare(wider)
+    # A profile is scaled to the sandwich.
+    np.testing.assert_allclose(fit.conf_int(method="profile"), fit.conf_int(), atol=0.02)
 
 
 def test_a_test_that_cannot_be_made_says_why():

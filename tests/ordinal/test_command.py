@@ -33,7 +33,7 @@ def file(tmp_path, monkeypatch):
         ("--levels 4,3,2,1", {"levels": [4, 3, 2, 1]}),
         ("--matrix matrix.csv", {"error": mm.Misclassified("y", matrix=simulated.MATRIX)}),
         (
-            "--counts counts.csv",
+            "--validation counts.csv",
             {"error": mm.Misclassified("y", counts=simulated.validation_counts(0))},
         ),
         (

@@ -209,7 +209,7 @@ def test_a_trend_over_three_categories_is_the_nominal_model():
 
 def test_the_stereotype_model_with_one_covariate_is_the_multinomial():
     data = simulated.stereotyped(0).assign(w=lambda rows: 1 + rows.index % 2)
-    fit = mm.stereotype("y ~ x", data, weights="w")
+    fit = mm.stereotype("y ~ x", data, counts="w")
     theirs = smf.mnlogit("y ~ x", data.loc[data.index.repeat(data["w"])]).fit(disp=False)
     assert fit.loglik == pytest.approx(theirs.llf)
     assert fit.std_errors["x"] == pytest.approx(theirs.bse.iloc[1, -1], 1e-5)

@@ -1,5 +1,7 @@
 """Invariances, intervals, predictions and findings of mm.ordinal."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -38,9 +40,9 @@ def test_row_order_and_polars_change_nothing(formula):
 
 
 @pytest.mark.parametrize("formula", FORMULAS)
-def test_weights_are_repeated_rows(formula):
+def test_counts_are_repeated_rows(formula):
     data = DATA.assign(w=np.arange(len(DATA)) % 3)
-    weighted = mm.ordinal(formula, data, weights="w")
+    weighted = mm.ordinal(formula, data, counts="w")
     repeated = mm.ordinal(formula, data.loc[data.index.repeat(data["w"])])
     assert_same(weighted, repeated)
     assert weighted.nobs == repeated.nobs
@@ -158,14 +160,14 @@ def test_marginal_effects_and_their_errors_follow_from_predictions():
     fit = mm.ordinal("y ~ x * f + (x | g)", DATA, nominal="t", scale="x")
 
     def contrast(values):
-        moved = type(fit)(**vars(fit) | {"values": values})
+        moved = replace(fit, estimates=replace(fit.estimates, values=values))
         means = [chances(moved.predict(DATA.assign(f=f), "marginal")).mean(axis=0) for f in "ca"]
         return means[0] - means[1]
 
-    jacobian = central_differences(contrast, fit.values)
+    jacobian = central_differences(contrast, fit.estimates.values)
     errors = np.sqrt(np.diag(jacobian @ fit.cov.to_numpy() @ jacobian.T))
     table = fit.marginal_effects().query("change == 'c - a'")
-    assert_allclose(table["estimate"], contrast(fit.values), atol=1e-9)
+    assert_allclose(table["estimate"], contrast(fit.estimates.values), atol=1e-9)
     assert_allclose(table["std_error"], errors, rtol=1e-4)
 
 
@@ -236,7 +238,7 @@ def test_a_scale_that_nominal_effects_absorb_is_not_identified():
 
 def test_few_and_small_clusters_are_pointed_out():
     assert "few_clusters" in codes(mm.ordinal("y ~ x + (1 | f)", DATA))
-    assert "few_clusters" in codes(mm.ordinal("y ~ x", DATA, cluster="h"))
+    assert "few_clusters" in codes(mm.ordinal("y ~ x", DATA, cluster="f"))
     tiny = simulated.grades(0, 100, 3)
     assert codes(mm.ordinal("y ~ x + (1 | g)", tiny, quadrature=1)) == ["small_clusters"]
     assert codes(mm.ordinal("y ~ x + (1 | g)", tiny)) == []
@@ -263,7 +265,7 @@ def test_few_and_small_clusters_are_pointed_out():
         ("y ~ x + (1 | latent)", {}, "has one row"),
         ("y ~ x + (1 | g/c)", {}, "the same effect"),
         ("y ~ x + (one | g)", {}, "collinear"),
-        ("y ~ x + (1 | g)", {"cluster": "g"}, "one or the other"),
+        ("y ~ x + (1 | g)", {"cluster": "g"}, "Take the random term out"),
         ("y ~ x + (1 | g) + (1 | h)", {"quadrature": 5}, "share one grouping"),
         ("y ~ (x + t + f | g)", {"quadrature": 9}, "quadrature grid"),
     ],

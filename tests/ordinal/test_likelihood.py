@@ -1,6 +1,7 @@
 """The numerical core, against differences, dense algebra and brute-force integrals."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,8 +12,8 @@ from calibration import _grades as simulated
 from mismeasure.inference.algebra import central_differences
 from mismeasure.inference.links import LINKS, link_quantile, link_values
 from mismeasure.models.families.cumulative import Grouping
-from mismeasure.models.families.multinomial import _Likelihood
-from mismeasure.models.mixed.search import Problem
+from mismeasure.models.families.multinomial import StereotypeEquation
+from mismeasure.models.mixed.search import CumulativeSearch
 from mismeasure.models.mixed.sparse import Pattern
 
 DATA = simulated.with_errors(1, simulated.grades(0, 12, (8, 25), slope_sd=0.5), checked=0.3)
@@ -30,11 +31,11 @@ STRUCTURES = [
 
 
 def assert_exact_gradient(fit, nodes):
-    problem = Problem(fit.solution.sample, nodes)
-    theta = problem.start(None)
+    search = CumulativeSearch(fit.fitted.rows, nodes)
+    theta = search.start(None)
     theta += 0.01 + 0.05 * np.random.default_rng(0).random(len(theta))
-    numerical = central_differences(lambda at: problem.likelihood(at).value, theta, 1e-6)
-    np.testing.assert_allclose(problem.likelihood(theta).gradient, numerical, atol=1e-5, rtol=1e-6)
+    numerical = central_differences(lambda at: search.likelihood(at).value, theta, 1e-6)
+    np.testing.assert_allclose(search.likelihood(theta).gradient, numerical, atol=1e-5, rtol=1e-6)
 
 
 @pytest.mark.parametrize("link", range(len(LINKS)))
@@ -52,7 +53,7 @@ def test_links_have_their_derivatives_tails_and_inverses(link):
 @pytest.mark.parametrize("link", LINKS)
 @pytest.mark.parametrize(("terms", "nodes"), STRUCTURES)
 def test_gradient_with_every_kind_of_effect(link, terms, nodes):
-    options = {"nominal": "c", "trend": "t", "scale": "x", "weights": "w", "quadrature": 1}
+    options = {"nominal": "c", "trend": "t", "scale": "x", "counts": "w", "quadrature": 1}
     fit = mm.ordinal(f"y ~ x + offset(h / 10) {terms}", DATA, link=link, **options)
     assert_exact_gradient(fit, nodes)
 
@@ -68,23 +69,32 @@ def test_gradient_with_error_rates(known, terms, nodes):
     )
 
 
+@pytest.mark.parametrize(
+    ("terms", "nodes"),
+    [("(1 | g)", 1), ("(x | g)", 1), ("(x | g)", 3), ("(1 | g/h) + (1 | g:t)", 1)],
+)
+def test_gradient_with_repeated_clusters(terms, nodes):
+    data = DATA.assign(n=1 + DATA["g"] % 4)
+    assert_exact_gradient(mm.ordinal(f"y ~ x + {terms}", data, counts="n", repeats="g"), nodes)
+
+
 def test_scores_add_up_to_the_gradient():
     error = mm.Misclassified("y", truth="truth", adjacent=True)
-    fit = mm.ordinal("y ~ x", DATA, nominal="c", trend="t", scale="x", weights="w", error=error)
-    problem = Problem(fit.solution.sample)
-    theta = problem.start(None) + 0.02
-    scores = problem.likelihood.scores(theta, None)[0]
-    np.testing.assert_allclose(scores.sum(axis=1), problem.likelihood(theta).gradient)
+    fit = mm.ordinal("y ~ x", DATA, nominal="c", trend="t", scale="x", counts="w", error=error)
+    search = CumulativeSearch(fit.fitted.rows)
+    theta = search.start(None) + 0.02
+    scores = search.likelihood.scores(theta, None)[0]
+    np.testing.assert_allclose(scores.sum(axis=1), search.likelihood(theta).gradient)
 
 
 def test_rows_need_no_particular_order():
-    sample = mm.ordinal("y ~ x", DATA).solution.sample
-    order = np.random.default_rng(0).permutation(len(sample.weights))
-    columns, recorded = sample.columns.take(order), sample.recorded[order]
-    shuffled = replace(sample, columns=columns, recorded=recorded, weights=sample.weights[order])
+    rows = mm.ordinal("y ~ x", DATA).fitted.rows
+    order = np.random.default_rng(0).permutation(len(rows.weights))
+    columns, recorded = rows.designs.take(order), rows.label[order]
+    shuffled = replace(rows, designs=columns, label=recorded, weights=rows.weights[order])
     theta = np.array([-1.0, 0, 1, 0.5])
-    assert Problem(shuffled).likelihood(theta).value == pytest.approx(
-        Problem(sample).likelihood(theta).value
+    assert CumulativeSearch(shuffled).likelihood(theta).value == pytest.approx(
+        CumulativeSearch(rows).likelihood(theta).value
     )
 
 
@@ -100,7 +110,7 @@ def test_sparse_algebra_agrees_with_dense():
     dense[np.arange(300), pattern.index] = m
     h, factor = np.eye(pattern.size) + (dense.T * w) @ dense, pattern.factorise(m, w)
     assert pattern.dense == 18
-    assert factor.log_determinant() == pytest.approx(np.linalg.slogdet(h)[1])
+    assert factor.log_determinant(1.0) == pytest.approx(np.linalg.slogdet(h)[1])
     np.testing.assert_allclose(factor.solve(right), np.linalg.solve(h, right))
     inverse = np.linalg.inv(h)[pattern.index[:, None], pattern.index]
     np.testing.assert_allclose(factor.inverse()[pattern.slots], inverse, atol=1e-12)
@@ -125,7 +135,8 @@ def test_default_quadrature_is_the_integral_even_in_tiny_clusters(matrix):
 
 def test_stereotype_derivatives():
     x = DATA[["x", "t"]].to_numpy(float)
-    likelihood = _Likelihood(x, DATA["y"].to_numpy() - 1, DATA["w"].to_numpy(float), 4)
+    equation = StereotypeEquation(x, DATA["y"].to_numpy() - 1, 4)
+    likelihood = partial(equation, weights=DATA["w"].to_numpy(float))
     theta = np.array([0.1, -0.2, 0.3, 0.2, 0.5, 0.4, 0.7, -0.4])
     point = likelihood(theta)
     numerical = central_differences(lambda at: likelihood(at).value, theta)

@@ -23,8 +23,12 @@ def fitted(case, data=None, **changes):
     for name, first in model.get("reference", {}).items():
         data[name] = pd.Categorical(data[name], [first, *sorted(set(data[name]) - {first})])
     formula = model["formula"] + (f" + offset({model['offset']})" if "offset" in model else "")
-    shared = ("link", "weights", "nominal", "scale", "trend", "trend_scores", "cluster")
+    shared = ("link", "nominal", "scale", "trend", "trend_scores")
     options = {name: model[name] for name in shared if model.get(name)}
+    if model.get("weights"):
+        options |= {"counts": model["weights"], "repeats": "rows"}
+    if model.get("cluster"):  # the plain sandwich, as a survey has it
+        options["survey"] = mm.Survey(cluster=model["cluster"])
     if "true_response" in model:
         options["error"] = mm.Misclassified("y_obs", truth=model["true_response"], adjacent=True)
     elif "misclassification" in model:

@@ -1,6 +1,6 @@
-"""Columns that are not numbers: groups, two-valued columns and ordered categories."""
+"""Columns that are not numbers: groups, two-valued columns, and codes for equal rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -114,3 +114,31 @@ class Binary:
     @property
     def event(self) -> str:
         return self.labels[1]
+
+
+def row_codes(columns: Iterable[Floats | Ints], n_rows: int) -> Ints:
+    """Codes that are equal for equal rows, by a 64-bit hash."""
+    key = np.zeros(n_rows, np.uint64)
+    for column in columns:
+        key ^= (column + 0.0).view(np.uint64)
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64
+            key ^= key >> np.uint64(30)
+            key *= np.uint64(multiplier)
+    return pd.factorize(key)[0]
+
+
+def representatives(codes: Ints) -> Ints:
+    """One row for each code."""
+    rows = np.zeros(codes.max() + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows
+
+
+def is_constant_within(codes: Ints, column: Floats | Ints) -> bool:
+    return bool((column[representatives(codes)][codes] == column).all())
+
+
+def merged_rows(columns: Iterable[Floats | Ints], weights: Floats) -> tuple[Ints, Floats, Ints]:
+    """One row of each set of equal rows, the set's total weight, and each row's set."""
+    codes = row_codes(columns, len(weights))
+    return representatives(codes), np.bincount(codes, weights).astype(np.float64), codes

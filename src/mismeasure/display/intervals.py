@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from mismeasure.display.figures import BLUE, GREEN, GREY, INK, MARKERS, RED, new_figure
 
-MOST_LINES = 30
+MOST_LINES = 31
 _COLOURS = (BLUE, RED, GREEN)
 
 
@@ -29,18 +29,31 @@ def plot_coefficients(compared: pd.DataFrame, focus: str) -> Figure:
 
 
 def plot_intervals(
-    tables: Mapping[str, pd.DataFrame], title: str, scale: str, reference: float | None = None
+    tables: Mapping[str, pd.DataFrame],
+    title: str,
+    scale: str,
+    reference: float | None = None,
+    leading: int | None = None,
 ) -> Figure:
-    """Each table has estimate, lower and upper for the same terms."""
+    """Each table has estimate, lower and upper for the same terms. Only a `leading` line is blue.
+
+    Limits without an estimate are bounds, and are drawn as a bar.
+    """
     count = len(next(iter(tables.values())))
-    figure = new_figure(7.0, 1.5 + (0.16 + 0.1 * len(tables)) * min(count, MOST_LINES))
+    shown = min(count, MOST_LINES)
+    figure = new_figure(7.0, 1.5 + (0.16 + 0.1 * len(tables)) * shown)
     axes = figure.subplots()
-    _draw(axes, {name: table.head(MOST_LINES) for name, table in tables.items()}, reference)
-    axes.set_xlabel(scale + f" (the first {MOST_LINES} of {count:,})" * (count > MOST_LINES))
+    _draw(axes, {name: table.head(shown) for name, table in tables.items()}, reference, leading)
+    axes.set_xlabel(f"{scale} (the first {shown} of {count:,})" if count > shown else scale)
     return _finish(figure, title)
 
 
-def _draw(axes: Axes, tables: Mapping[str, pd.DataFrame], reference: float | None) -> None:
+def _draw(
+    axes: Axes,
+    tables: Mapping[str, pd.DataFrame],
+    reference: float | None,
+    leading: int | None = None,
+) -> None:
     values = np.concatenate([t[["estimate", "lower", "upper"]].to_numpy() for t in tables.values()])
     finite = np.r_[values[np.isfinite(values)], [] if reference is None else [reference]]
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
@@ -48,12 +61,18 @@ def _draw(axes: Axes, tables: Mapping[str, pd.DataFrame], reference: float | Non
     edges = (low - margin, high + margin)
     for at, (name, table) in enumerate(tables.items()):
         y = np.arange(len(table)) + 0.24 * (at - (len(tables) - 1) / 2)
-        # An infinite limit runs off the edge.
-        axes.hlines(y, table["lower"].clip(*edges), table["upper"].clip(*edges), _COLOURS[at])
-        axes.plot(table["estimate"], y, MARKERS[at], color=_COLOURS[at], markersize=5, label=name)
+        estimates, *limits = table[["estimate", "lower", "upper"]].to_numpy(np.float64).T
+        colours = [_COLOURS[at] if leading in (None, line) else INK for line in range(len(y))]
+        is_bar, ends = np.isnan(estimates), np.clip(limits, *edges)
+        widths, shades = np.where(is_bar, 9, 1.5), np.where(is_bar, GREY, colours).tolist()
+        axes.hlines(y, ends[0], ends[1], shades, linewidths=widths)
+        axes.scatter(estimates, y, 25, colours, marker=MARKERS[at], label=name, zorder=3)
+        for limit, end, arrow in zip(limits, ends, "<>", strict=True):
+            is_open = np.isinf(limit)
+            axes.plot(end[is_open], y[is_open], arrow, color=_COLOURS[at], clip_on=False)
     if reference is not None:
         axes.axvline(reference, color=INK, linewidth=0.8, linestyle=":")
-    axes.set_yticks(range(len(table)), list(table.index))
+    axes.set_yticks(range(len(table)), list(map(str, table.index)))
     axes.set(xlim=edges, ylim=(len(table) - 0.5, -0.5))
     axes.grid(axis="x", color=GREY, alpha=0.3, linewidth=0.6)
 

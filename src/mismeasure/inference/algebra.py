@@ -1,10 +1,10 @@
-"""Covariance matrices of estimates: from the information, by sandwich and by the delta method."""
+"""The algebra of covariances: inverse information, the delta method and numerical derivatives."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.arrays import Bools, Floats
 
 
 def invert_information(information: Floats, free: Bools | None = None) -> Floats:
@@ -18,20 +18,6 @@ def invert_information(information: Floats, free: Bools | None = None) -> Floats
         if curvatures[0] > 1e-13:
             covariance[np.ix_(free, free)] = (axes / curvatures) @ axes.T / scale
     return covariance
-
-
-def sum_by_cluster(scores: Floats, clusters: Ints) -> Floats:
-    """Rows' scores, (rows, parameters), added within clusters coded from 0."""
-    return np.column_stack([np.bincount(clusters, column) for column in scores.T])
-
-
-def score_spread(scores: Floats, clusters: Ints | None = None) -> Floats:
-    """The middle of a sandwich: Σ ss′, or K/(K − 1) times that of the sums in K clusters."""
-    if clusters is None:
-        return scores.T @ scores
-    sums = sum_by_cluster(scores, clusters)
-    count = np.count_nonzero(np.bincount(clusters))
-    return np.asarray(sums.T @ sums * count / (count - 1))
 
 
 def transformed(covariance: Floats, jacobian: Floats) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +15,7 @@ from mismeasure.data.records import NOT_SAVED, Axes
 from mismeasure.inference.algebra import transformed
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.identifiability import without
-from mismeasure.inference.intervals import two_sided, wald_interval
+from mismeasure.inference.intervals import Wald, two_sided, wald_interval
 
 
 class Role(StrEnum):
@@ -50,6 +50,16 @@ class Parameter:
     role: Role = Role.EFFECT
     scale: Literal["identity", "log", "logit", "atanh"] = "identity"
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    term: tuple[str, ...] | None = None  # of the formula, if it is that term's coefficient
+
+
+def unnamed(count: int) -> list[Parameter]:
+    """For estimates that are only a step on the way."""
+    return [Parameter(str(at)) for at in range(count)]
+
+
+def error_rate(name: str) -> Parameter:
+    return Parameter(name, Role.RATE, bounds=(0, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +70,8 @@ class Estimates:
     values: Annotated[Floats, Axes("parameters")]
     undetermined: Annotated[Bools, Axes("parameters")]
     covariance: Annotated[Floats, Axes("parameters", "parameters")]
-    df: Annotated[Floats, Axes("parameters")]  # of each variance; infinite for a normal interval
+    # Of each variance: infinite for a normal interval, and NaN if it rests on a single cluster.
+    df: Annotated[Floats, Axes("parameters")]
     source: str = ""  # of the covariance, in words
     is_sandwich: bool = False
     # The df of functions with these gradients, where the rows can tell.
@@ -79,7 +90,8 @@ class Estimates:
     @cached_property
     def determined(self) -> tuple[Floats, Floats]:
         """The values and their covariance, with NaN for what is undetermined."""
-        return without(self.undetermined, self.values, self.covariance)
+        _, covariance = without(self.undetermined | np.isnan(self.df), self.values, self.covariance)
+        return np.where(self.undetermined, np.nan, self.values), covariance
 
     @property
     def errors(self) -> Floats:
@@ -102,8 +114,14 @@ class Estimates:
                 with np.errstate(all="ignore"):
                     centre, error = forward(values[at]), errors[at] * slope(values[at])
                     limits[:, at] = back(wald_interval(centre, error, level, self.df[at]))
+        return self.within_bounds(limits)
+
+    def within_bounds(self, limits: Floats) -> Floats:
         bounds = np.reshape([parameter.bounds for parameter in self.parameters], (-1, 2))
         return np.asarray(limits.clip(*bounds.T))
+
+    def wald(self, index: int) -> Wald:
+        return Wald(self.determined[0][index], self.errors[index], self.df[index])
 
     def wald_tests(self) -> Floats:
         """Each parameter's statistic, df and p-value against 0: (3, parameters)."""
@@ -119,12 +137,19 @@ class Estimates:
         shares = jacobian**2 * np.nan_to_num(self.covariance.diagonal())
         return np.asarray(self.df[shares.argmax(axis=1)])
 
-    def mapped(self, names: Iterable[str], values: Floats, jacobian: Floats) -> "Estimates":
+    def mapped(
+        self, parameters: Iterable[Parameter], values: Floats, jacobian: Floats
+    ) -> "Estimates":
         """Functions of the parameters, by the delta method. One on a bound counts as known."""
         covariance = jacobian @ np.nan_to_num(self.covariance) @ jacobian.T
-        covariance[covariance.diagonal() <= 0] = np.nan
-        parameters = tuple(map(Parameter, names))
-        return Estimates(parameters, values, np.isnan(values), covariance, self.df_of(jacobian))
+        jacobian = np.nan_to_num(jacobian)
+        return replace(
+            Estimates.normal(parameters, values, covariance),
+            df=self.df_of(jacobian),
+            source=self.source,
+            is_sandwich=self.is_sandwich,
+            df_from_rows=self.df_from_rows and partial(_chained, self.df_from_rows, jacobian),
+        )
 
     def test(self, contrasts: Floats, name: str, null: str) -> HypothesisTest:
         """Wald's test that these linear functions, (functions, parameters), are all 0."""
@@ -141,3 +166,7 @@ class Estimates:
     def test_of(self, names: Sequence[str], name: str, null: str) -> HypothesisTest:
         """That these parameters are all 0."""
         return self.test(np.eye(len(self.names))[list(map(self.names.index, names))], name, null)
+
+
+def _chained(df_of: Callable[[Floats], Floats], inner: Floats, outer: Floats) -> Floats:
+    return df_of(outer @ inner)

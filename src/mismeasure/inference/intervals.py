@@ -1,20 +1,15 @@
 """Confidence intervals: Wald, score, percentile, and limits carried through a formula."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import check_fraction
-from mismeasure.inference.optimise import Objective, Optimum, maximise, newton_step
-
-PROFILE_STEPS = 12
-PROFILE_PRECISION = 1e-5
 
 
 class ZeroTest(NamedTuple):
@@ -31,6 +26,39 @@ class Interval(Protocol):
     def limits(self, level: float) -> tuple[float, float]: ...
 
     def test(self) -> ZeroTest: ...
+
+
+@dataclass(frozen=True)
+class Wald:
+    estimate: float
+    error: float
+    df: float
+
+    def limits(self, level: float) -> tuple[float, float]:
+        margin = critical_value(level, self.df) * self.error
+        return self.estimate - margin, self.estimate + margin
+
+    @np.errstate(all="ignore")
+    def test(self) -> ZeroTest:
+        statistic = np.divide(self.estimate, self.error)
+        return ZeroTest(statistic, self.df, float(two_sided(statistic, self.df)))
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """An interval that holds only if another test rejects, and otherwise extends to `ends`."""
+
+    interval: Interval
+    pvalue: float  # of that test; NaN if there is none
+    ends: tuple[float, ...] = (0.0,)
+
+    def limits(self, level: float) -> tuple[float, float]:
+        held = [*self.interval.limits(level), *(self.ends if self.pvalue >= 1 - level else ())]
+        return float(np.min(held)), float(np.max(held))
+
+    def test(self) -> ZeroTest:
+        own = self.interval.test()
+        return own._replace(pvalue=self.pvalue) if self.pvalue > own.pvalue else own
 
 
 @dataclass(frozen=True)
@@ -108,6 +136,13 @@ def wilson_interval(count: ArrayLike, total: ArrayLike, level: float) -> tuple[F
     return np.where(x == 0, 0.0, lower), np.where(x == n, 1.0, upper)
 
 
+def beta_interval(count: Floats, total: Floats, level: float) -> tuple[Floats, Floats]:
+    """Clopper and Pearson's interval for a proportion. The counts need not be whole."""
+    tail, rest = ndtr(-critical_value(level)), total - count
+    lower, upper = betaincinv(count, rest + 1, tail), betaincinv(count + 1, rest, 1 - tail)
+    return np.where(count <= 0, 0.0, lower), np.where(rest <= 0, 1.0, upper)
+
+
 def propagated_interval(
     function: Callable[[Floats], Floats], inputs: Floats, lower: Floats, upper: Floats
 ) -> tuple[Floats, Floats]:
@@ -121,91 +156,3 @@ def propagated_interval(
     changes = np.array(moved) - centre
     fall, rise = changes.min(axis=0).clip(max=0), changes.max(axis=0).clip(min=0)
     return centre - np.linalg.norm(fall, axis=0), centre + np.linalg.norm(rise, axis=0)
-
-
-def profile_limit(
-    drop: Callable[[float], float],
-    estimate: float,
-    step: float,
-    bound: float,
-    level: float,
-    precision: float = PROFILE_PRECISION,
-) -> float:
-    """Where `drop`, twice the fall in log-likelihood, first passes z² on the way to `bound`.
-
-    `step` is about one standard error, signed. The result is `bound` if the data never object.
-    `precision` is in standard errors.
-    """
-    from scipy.optimize import brentq
-
-    z = critical_value(level)
-    known = {estimate: -z}
-
-    # The root of the drop is nearly linear, so that few evaluations are needed.
-    def excess(value: float) -> float:
-        if value not in known:
-            gap = min(max(drop(value), 0.0) ** 0.5, 10 * z) - z
-            known[value] = gap if abs(gap) > precision else 0.0
-        return known[value]
-
-    inside = estimate
-    for doubling in range(PROFILE_STEPS):
-        outside = estimate + 1.05 * z * step * 2**doubling
-        outside = min(outside, bound) if step > 0 else max(outside, bound)
-        if excess(outside) >= 0:
-            return float(brentq(excess, inside, outside, xtol=precision * abs(step)))
-        inside = outside
-    return bound
-
-
-def profile_interval(
-    objective: Objective,
-    optimum: Optimum,
-    index: int,
-    step: float,
-    level: float,
-    *,
-    lower: Floats | None = None,
-    upper: Floats | None = None,
-) -> tuple[float, float]:
-    """One parameter's profile-likelihood interval, maximising the others within bounds."""
-    floor = np.full(len(optimum.theta), -np.inf) if lower is None else lower
-    ceiling = np.full(len(optimum.theta), np.inf) if upper is None else upper
-    is_profiled = np.arange(len(optimum.theta)) == index
-    information = optimum.information if isinstance(optimum.information, np.ndarray) else None
-    solved = [optimum]
-
-    def drop(value: float) -> float:
-        nearest = min(solved, key=lambda known: abs(known.theta[index] - value))
-        for start in (_along_ridge(nearest, index, value), nearest.theta, optimum.theta):
-            with suppress(FloatingPointError):
-                best = maximise(
-                    objective,
-                    start,
-                    lower=np.where(is_profiled, value, floor),
-                    upper=np.where(is_profiled, value, ceiling),
-                    information=information,
-                    tolerance=1e-8,
-                )
-                fall = 2 * (optimum.point.value - best.point.value)
-                # A point far outside may lie on another hill, and would mislead the next search.
-                if fall < 2 * critical_value(level) ** 2:
-                    solved.append(best)
-                return fall
-        return np.inf
-
-    estimate = float(optimum.theta[index])
-    return (
-        profile_limit(drop, estimate, -step, floor[index], level),
-        profile_limit(drop, estimate, step, ceiling[index], level),
-    )
-
-
-def _along_ridge(known: Optimum, index: int, value: float) -> Floats:
-    """Where the other parameters are best, to first order, when one moves to `value`."""
-    theta, information = known.theta.copy(), known.point.information
-    others = known.free & (np.arange(len(theta)) != index)
-    if isinstance(information, np.ndarray) and others.any():
-        slopes = newton_step(information[others][:, others], information[others, index])
-        theta[others] -= slopes * (value - theta[index])
-    return theta

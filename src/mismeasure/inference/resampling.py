@@ -5,8 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import InputError, check_limit
+from mismeasure.data.sampling import Sampling
 from mismeasure.inference.progress import with_progress
 
 Outcome = TypeVar("Outcome")
@@ -36,12 +37,15 @@ def _run(task: Callable[[np.random.Generator], Outcome], seed: int, batch: range
     return [task(np.random.default_rng([seed, number])) for number in batch]
 
 
-def bootstrap_counts(
-    random: np.random.Generator, weights: Floats, clusters: Ints | None = None
-) -> Floats:
-    """Frequency weights of one resample of the units that `weights` count, or of clusters."""
-    if clusters is not None:
-        size = int(clusters.max()) + 1
-        return weights * np.bincount(random.integers(size, size=size), minlength=size)[clusters]
-    total = weights.sum()
-    return random.multinomial(round(total), weights / total).astype(np.float64)
+def resampled_weights(random: np.random.Generator, sampling: Sampling) -> Floats:
+    """The rows' weights in one resample of the units, which takes no account of strata."""
+    size = sampling.n_units
+    if sampling.is_independent:
+        return random.multinomial(size, sampling.counts / size).astype(np.float64)
+    ends = sampling.unit_counts.cumsum()
+    drawn = random.integers(size, size=size)
+    drawn = drawn if size == len(ends) else np.searchsorted(ends, drawn, side="right")
+    times = np.bincount(drawn, minlength=len(ends))
+    return sampling.weights_in_unit * (
+        times if sampling.cluster is None else times[sampling.cluster]
+    )

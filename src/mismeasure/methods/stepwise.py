@@ -15,8 +15,9 @@ from mismeasure.display.blocks import Table
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.progress import with_progress
+from mismeasure.results.regression import RegressionFit
 from mismeasure.results.result import Result, recorded
-from mismeasure.results.search import DIRECTIONS, Refittable, Step, search
+from mismeasure.results.search import DIRECTIONS, Step, search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +39,7 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Selection(Result):
-    model: Any
+    model: RegressionFit
     direction: str
     test: str
     enter: float
@@ -46,7 +47,7 @@ class Selection(Result):
     trials: tuple[Trial, ...]
 
     @cached_property
-    def fit(self) -> Any:
+    def fit(self) -> RegressionFit:
         """The chosen model."""
         return replace(self.model, call=f"{self.call}.fit", source=self.source)
 
@@ -82,8 +83,8 @@ class Selection(Result):
         answer = (
             f"{way} selection by {test} tests keeps {listing(self.selected, most=12) or 'no term'}."
         )
-        rules = [f"enters at p < {self.enter:g}", f"leaves at p > {self.remove:g}"]
-        rule = " and ".join(rules[self.direction == "backward" : 2 - (self.direction == "forward")])
+        enters, leaves = f"enters at p < {self.enter:g}", f"leaves at p > {self.remove:g}"
+        rule = {"forward": enters, "backward": leaves}.get(self.direction, f"{enters} and {leaves}")
         tables = [Table("Steps", steps, f"A term {rule}."), Table("Steps not taken", last)]
         caveat = (
             "P-values and intervals take no account of the selection, so they flatter the model."
@@ -120,7 +121,7 @@ def stepwise(
         remove: A term leaves if its p-value is above this; by default, `enter`.
         keep: Terms that stay in every model, as "a + b".
     """
-    if not isinstance(fit, Refittable):
+    if not (isinstance(fit, RegressionFit) and fit.has_coefficients):
         raise InputError(
             "stepwise takes a result of mm.ordinal, mm.stereotype or mm.regress that has a "
             "coefficient for each term."
@@ -150,7 +151,7 @@ def stepwise(
     )
 
 
-def _kept(fit: Refittable, keep: str | Sequence[str] | None) -> frozenset[int]:
+def _kept(fit: RegressionFit, keep: str | Sequence[str] | None) -> frozenset[int]:
     """The terms to keep, and their parts."""
     named = [keep] if isinstance(keep, str) else () if keep is None else keep
     if not np.iterable(named) or not all(isinstance(name, str) for name in named):
@@ -165,7 +166,9 @@ def _kept(fit: Refittable, keep: str | Sequence[str] | None) -> frozenset[int]:
 
 
 class _Terms:
-    def __init__(self, fit: Any, test: str, kept: frozenset[int], start_full: bool) -> None:
+    def __init__(
+        self, fit: RegressionFit, test: str, kept: frozenset[int], start_full: bool
+    ) -> None:
         self.full, self.test, self.kept = fit, test, kept
         self.terms = fit.formula.terms
         self.every = frozenset(range(len(self.terms)))
@@ -175,7 +178,7 @@ class _Terms:
         self._taken = 0
         self._fits = {self.every: fit}
 
-    def fitted(self, chosen: frozenset[int]) -> Any:
+    def fitted(self, chosen: frozenset[int]) -> RegressionFit:
         if chosen not in self._fits:
             self._fits[chosen] = self.full.refit([self.terms[at] for at in sorted(chosen)])
         return self._fits[chosen]
@@ -211,7 +214,8 @@ class _Terms:
             test = self._test(at)
             step = Step(action, at, test.statistic, test.df, test.pvalue)
             self.trials.append(Trial(self._taken + 1, term_label(self.terms[at]), step))
-            steps += [step] * test.available
+            if test.available:
+                steps.append(step)
         return steps
 
     def _test(self, at: int) -> HypothesisTest:
@@ -221,10 +225,9 @@ class _Terms:
             if not (names := larger.parameters_of(self.terms[at])):
                 return HypothesisTest(label, null, 0.0, 0, 1.0)
             if self.test == "wald":
-                covariance = larger.cov.loc[names, names].to_numpy()
-                test = HypothesisTest.wald(label, null, larger.params[names].to_numpy(), covariance)
+                test = larger.estimates.test_of(names, label, null)
                 if test.available:
-                    return _allowing_for_clusters(test, larger, names)
+                    return test
                 if not larger.has_likelihood:
                     return self._untested(label, test.note)
                 message = f"{label} has no Wald test, so its likelihood ratio was used."
@@ -244,17 +247,6 @@ class _Terms:
     def _note(self, finding: Finding) -> None:
         if finding not in self.findings:
             self.findings.append(finding)
-
-
-def _allowing_for_clusters(test: HypothesisTest, fit: Any, names: list[str]) -> HypothesisTest:
-    """Where a fit's intervals use Student's t, the p-value is from F, so that the two agree."""
-    degrees = fit.degrees_of(names) if hasattr(fit, "degrees_of") else np.inf
-    if np.isinf(degrees):
-        return test
-    by_f = HypothesisTest.f(
-        test.name, test.null, test.statistic / len(names), (len(names), degrees)
-    )
-    return replace(test, pvalue=by_f.pvalue)
 
 
 def _strength(step: Step) -> tuple[float, float]:

@@ -1,63 +1,45 @@
-"""Estimating equations in which each row counts partly as a true 1 and partly as a true 0."""
+"""Weighted copies of each row: the one idea behind every correction of a wrong column.
+
+A row stands once for each value that the column might truly have. Its shares in these copies add
+up to 1 and may be negative. Two-phase estimation and the corrected score differ only in the shares.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.inference.identifiability import Flat, generalised_inverse
-from mismeasure.inference.optimise import Optimum, Point
-from mismeasure.methods.regression.frame import Sample
-from mismeasure.models.latent.kernel import glm_rows
-from mismeasure.models.predictors import Predictors
+from mismeasure.inference.optimise import Point
+from mismeasure.models.family import Equation
 
 
 @dataclass(frozen=True)
-class Blend:
-    """The log-likelihood when each row is truly 1 in part. A part may lie outside [0, 1]."""
+class Copies:
+    """An equation over the same rows, whatever the family and whichever column is wrong."""
 
-    sample: Sample
-    predictors: Predictors  # for a regressor, one for each true value
-    y: Floats
-    offset: Floats
-    part: Floats
-    weights: Floats
+    versions: tuple[Equation, ...]  # in one basis
+    shares: Floats  # (versions, rows)
 
-    @classmethod
-    def of(cls, sample: Sample, rows: Ints | slice, part: Floats, weights: Floats) -> "Blend":
-        basis, copies = sample.basis, 1 if sample.model.is_outcome else 2
-        matrices = tuple(matrix[rows] for matrix in sample.if_true[:copies])
-        predictors = Predictors(
-            matrices, (basis.centre,) * copies, np.vstack([basis.rotation] * copies)
-        )
-        return cls(sample, predictors, sample.y[rows], sample.offset[rows], part, weights)
+    def __call__(self, theta: Floats, weights: Floats) -> Point | None:
+        value, gradient, information = 0.0, np.zeros(len(theta)), np.zeros((len(theta),) * 2)
+        for version, shares in zip(self.versions, self.shares, strict=True):
+            if (point := version(theta, weights * shares)) is None:
+                return None
+            value += point.value
+            gradient += point.gradient
+            information += np.asarray(point.information)
+        return Point(value, gradient, information)
 
-    def __call__(self, theta: Floats) -> Point:
-        return self.predictors.sweep(self._rows_at, theta, self.weights)
-
-    def scores(self, theta: Floats) -> Floats:
-        return self.predictors.by_row(self._rows_at, theta)[1]
-
-    def _rows_at(self, rows: slice, eta: list[Floats], s: Floats, h: Floats) -> Floats:
-        part, family, sigma = self.part[rows], self.sample.model.code, self.sample.scale
-        if len(eta) == 1:
-            logs, s[0], h[0, 0] = glm_rows(family, eta[0] + self.offset[rows], part, sigma)
-            return logs
-        logs = np.zeros(len(part))
-        for t, share in enumerate((1 - part, part)):
-            log, slope, curvature = glm_rows(
-                family, eta[t] + self.offset[rows], self.y[rows], sigma
-            )
-            logs, s[t], h[t, t] = logs + share * log, share * slope, share * curvature
-        return logs
+    def by_row(self, theta: Floats) -> tuple[Floats, Floats]:
+        logs, scores = np.zeros(self.shares.shape[1]), np.zeros((len(theta), self.shares.shape[1]))
+        for version, shares in zip(self.versions, self.shares, strict=True):
+            own_logs, own_scores = version.by_row(theta)
+            own_scores *= shares
+            logs += shares * own_logs
+            scores += own_scores
+        return logs, scores
 
 
-def is_root(fit: Optimum) -> bool:
-    information = np.asarray(fit.information)
-    is_peak = np.linalg.eigvalsh(information)[0] > 0 and not Flat.at(information).count
-    return fit.convergence.converged and bool(is_peak)
-
-
-def bread_of(fit: Optimum) -> Floats:
-    information = np.asarray(fit.information)
-    return generalised_inverse(information, Flat.at(information).count)
+def indicators(classes: Floats | Ints, n_classes: int) -> Floats:
+    """The shares of rows whose class is known."""
+    return np.asarray(classes == np.arange(n_classes)[:, None], np.float64)

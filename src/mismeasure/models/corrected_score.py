@@ -1,79 +1,52 @@
 """The corrected score: given the rates, it needs no model of the noise or of the true value.
 
-With rates a and b, (label − a)/(1 − a − b) has the true value as its mean. A row's score is linear
-in the true value, so putting this in its place leaves the estimating equation unbiased.
+A row's shares in the classes are its label's row of the inverse error matrix. Their mean is 1 for
+the true class and 0 for the others, so the estimating equation stays unbiased.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.knowledge import share
-from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.inference.optimise import Convergence
-from mismeasure.inference.sandwich import sandwich
-from mismeasure.methods.regression.frame import Sample
-from mismeasure.models.copies import Blend, bread_of, is_root
-from mismeasure.models.families.glm import climb
-from mismeasure.models.latent.kernel import IF_0, LINEAR, LOG_SIGMA, glm_rows
-from mismeasure.models.latent.solution import Estimate, Likelihood
+from mismeasure.inference.sandwich import Influence
+from mismeasure.inference.variance import Solution
+from mismeasure.models.copies import indicators
+from mismeasure.models.error_model import ErrorModel
+from mismeasure.models.labelled import LabelledFrame
+from mismeasure.models.solve import inverse_at, is_root, solve
 
 
-@dataclass(frozen=True)
-class CorrectedScore:
-    estimate: Estimate  # all NaN if the equation has no root
-    rates: Floats
-    unbiased: Floats
-    convergence: Convergence
+def unbiased_shares(rows: LabelledFrame) -> tuple[Floats, Floats]:
+    """The rates, which must both be given, and each row's shares."""
+    rates = np.array([share(rate) for rate in rows.error.error_rates if rate is not None])
+    inverse = np.linalg.inv(ErrorModel.binary(()).matrix(rates))
+    return rates, inverse.T @ indicators(rows.label.values, 2)
 
 
-def corrected_score(sample: Sample) -> CorrectedScore:
-    """For a sample of which both rates are given, as numbers or as counts."""
-    knowledge = [rate for rate in sample.model.error.error_rates if rate is not None]
-    rates = np.array([share(rate) for rate in knowledge])
-    unbiased = (sample.label - rates[0]) / (1 - rates.sum())
-    blend = Blend.of(sample, slice(None), unbiased, sample.weights)
-    fit = climb(blend, sample.glm().start())
-    to_original = sample.basis.to_original
-    bread = to_original @ bread_of(fit)
-    covariance, degrees = sandwich(bread, blend.scores(fit.theta), sample)
-    for known, slope in zip(knowledge, (unbiased - 1, unbiased), strict=True):
-        if isinstance(known, tuple):
-            moved = replace(blend, part=unbiased + slope / (1 - rates.sum()))(fit.theta)
-            effect = bread @ (moved.gradient - fit.point.gradient)
-            rate = (known[0] + 1) / (known[1] + 2)  # so that no count of 0 passes for certainty
-            covariance += np.outer(effect, effect) * rate * (1 - rate) / (known[1] + 2)
-    estimate = Estimate(to_original @ fit.theta, covariance, degrees)
-    hidden = np.full(len(bread), not is_root(fit))
-    return CorrectedScore(estimate.without(hidden), rates, unbiased, fit.convergence)
-
-
-def shape_test(fit: Likelihood) -> HypothesisTest:
-    """Whether a linear or Poisson outcome has the shape by which the likelihood sorts the classes.
-
-    Moments that are 0 under the model are averaged over each row's posterior, and freed of what
-    estimation explains: for a linear model skewness, kurtosis and unequal variances; for a Poisson
-    one, excess variance.
-    """
-    mixture, theta, sample = fit.mixture, fit.theta, fit.sample
-    posterior, is_linear = mixture.posterior(theta), mixture.family == LINEAR
-    sigma = float(np.exp(theta[mixture.block(LOG_SIGMA)][0])) if is_linear else 1.0
-    beta, moments = sample.basis.to_original @ theta[mixture.block(IF_0)], np.zeros(1)
-    for value, chance in enumerate((1 - posterior, posterior)):
-        eta = sample.if_true[value] @ beta + sample.offset
-        _, slope, curvature = glm_rows(mixture.family, eta, sample.y, sigma)
-        e = slope * sigma
-        parts = (
-            [e**3 - 3 * e, e**4 - 6 * e * e + 3, value * (e * e - 1)]
-            if is_linear
-            else [(e * e - sample.y) / (1 + curvature)]
-        )
-        moments = moments + chance * np.array(parts)
-    solved = np.setdiff1d(np.flatnonzero(fit.maximum.free), mixture.rate_positions)
-    scores = mixture.by_row(theta)[1][solved]
-    weighted = scores * sample.weights
-    moments -= np.linalg.lstsq(weighted @ scores.T, weighted @ moments.T)[0].T @ scores
-    covariance, _ = sandwich(np.eye(len(moments)), moments, sample)
-    null = "the residuals are normal with one variance" if is_linear else "the counts are Poisson"
-    return HypothesisTest.wald("Shape of the outcome", null, moments @ sample.weights, covariance)
+def corrected_score(rows: LabelledFrame) -> Solution:
+    """Every parameter is undetermined if the equation has no root."""
+    error_model, (rates, shares) = ErrorModel.binary(rows.error.error_rates), unbiased_shares(rows)
+    equation, weights = rows.copies(shares), rows.frame.weights
+    optimum = solve(equation, weights, rows.equation.start(weights))
+    to_original = rows.equation.basis.to_original
+    bread, outside = to_original @ inverse_at(optimum), np.zeros(to_original.shape)
+    inverse = np.linalg.inv(error_model.matrix(rates))
+    for at in np.flatnonzero(error_model.trials):
+        # The equation is linear in the shares, so moving them by their slope gives its own.
+        slope = -(error_model.basis[..., at] @ inverse).T @ shares
+        moved = rows.copies(shares + slope)(optimum.theta, weights)
+        assert moved is not None
+        effect = bread @ (moved.gradient - optimum.point.gradient)
+        trials = error_model.trials[at] + 2
+        rate = (error_model.errors[at] + 1) / trials  # so that no count of 0 passes for certainty
+        outside += np.outer(effect, effect) * rate * (1 - rate) / trials
+    scores, has_root = equation.by_row(optimum.theta)[1], is_root(optimum)
+    influence = Influence(scores.T, bread, outside, rows.frame.sampling.is_independent)
+    values = to_original @ optimum.theta if has_root else np.full(len(bread), np.nan)
+    convergence = optimum.convergence
+    return replace(
+        Solution.of_equation(rows.family.parameters, values, influence),
+        convergence=convergence if has_root else replace(convergence, status="no_solution"),
+    )

@@ -7,6 +7,7 @@ information matrix. Rows go through in cache-sized chunks, and the designs are n
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -93,14 +94,17 @@ class Predictors:
 
     def _chunks(self, rows_at: RowKernel, theta: Floats) -> Iterator[_Chunk]:
         """Each chunk's arrays are overwritten by the next."""
-        coefficients, count, size = self.embedding @ theta, len(self.matrices), 0
+        coefficients, n_predictors = self.embedding @ theta, len(self.matrices)
+        spans = [slice(*ends) for ends in pairwise(accumulate([0, *map(len, self.centres)]))]
+        columns = np.empty((0, 0))
         for start in range(0, self.size, CHUNK):
-            if size != (size := min(CHUNK, self.size - start)):
-                columns, slopes = np.ones((len(self.slots), size)), np.empty((count, size))
-                curvatures = np.zeros((count, count, size))
-            rows, eta, first = slice(start, start + size), [], 0
-            for matrix, centre in zip(self.matrices, self.centres, strict=True):
-                own = slice(first, first := first + len(centre))
+            n_rows = min(CHUNK, self.size - start)
+            if n_rows != columns.shape[1]:
+                columns = np.ones((len(self.slots), n_rows))
+                slopes = np.empty((n_predictors, n_rows))
+                curvatures = np.zeros((n_predictors, n_predictors, n_rows))
+            rows, eta = slice(start, start + n_rows), []
+            for matrix, centre, own in zip(self.matrices, self.centres, spans, strict=True):
                 if matrix is None:
                     eta.append(coefficients[own])
                 else:

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
@@ -13,40 +12,34 @@ from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Table
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.methods.ordinal.checks.terms import Check
-from mismeasure.methods.ordinal.options import Request
+from mismeasure.results.checks import Check, frame_of
 from mismeasure.results.fit import Fit
+from mismeasure.results.regression import RegressionFit
+from mismeasure.results.result import require_rows
 
+CRITERIA = ("loglik", "aic", "bic")
 NAME, NULL = "Likelihood ratio", "the smaller model is enough"
 
 
 @dataclass(frozen=True)
-class Contestant:
+class Candidate:
     """A fit is nested in one of the same `family` that has all its `parameters`, and more."""
 
     label: str
-    fit: Any
-    request: Request
+    fit: RegressionFit
+    data: Hashable  # what else than the rows the likelihood is of
     family: Hashable
     parameters: frozenset[str]
     bounded: frozenset[str] = frozenset()  # parameters that cannot be negative
     is_laplace: bool = False
-    validation: float = 0.0  # outside counts that are part of the likelihood
 
-    def contains(self, other: "Contestant") -> bool:
+    def contains(self, other: "Candidate") -> bool:
         is_larger = self.fit.n_parameters > other.fit.n_parameters
         return is_larger and self.family == other.family and self.parameters >= other.parameters
 
-    def has_data_of(self, other: "Contestant") -> bool:
-        ours, theirs = self.request, other.request
-        outcomes = [np.bincount(r.outcome()[0], r.used.weights(r.weights)) for r in (ours, theirs)]
-        checks = {request.error and request.error.truth for request in (ours, theirs)}
-        return (
-            ours.used.index.sort_values().equals(theirs.used.index.sort_values())
-            and np.array_equal(outcomes[0], outcomes[1])
-            and len(checks) == 1
-            and self.validation == other.validation
-        )
+    def has_data_of(self, other: "Candidate") -> bool:
+        ours, theirs = (require_rows(each.fit.frame).used.index for each in (self, other))
+        return self.data == other.data and ours.sort_values().equals(theirs.sort_values())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -61,35 +54,14 @@ class Comparison(Check):
     @property
     def table(self) -> pd.DataFrame:
         """One row for each model. `against` numbers the nested one that it is tested against."""
-        rows = [
-            (
-                label,
-                fit.n_parameters,
-                fit.loglik,
-                fit.aic,
-                fit.bic,
-                nested,
-                t.statistic,
-                t.df,
-                t.pvalue,
-            )
-            for label, fit, nested, t in zip(
-                self.labels, self.fits, self.against, self.tests, strict=True
-            )
-        ]
-        columns = [
-            "model",
-            "parameters",
-            "loglik",
-            "aic",
-            "bic",
-            "against",
-            "statistic",
-            "df",
-            "pvalue",
-        ]
-        table = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="no"), columns)
-        return table.astype({"against": "Int64"})
+        columns = {
+            "model": self.labels,
+            "parameters": [fit.n_parameters for fit in self.fits],
+            **{name: [getattr(fit, name) for fit in self.fits] for name in CRITERIA},
+            "against": pd.array(self.against, "Int64"),
+        }
+        index = pd.RangeIndex(1, len(self.fits) + 1, name="no")
+        return pd.DataFrame(columns, index).join(frame_of(self.tests, "no").set_axis(index))
 
     def tidy(self) -> pd.DataFrame:
         return self.table
@@ -104,9 +76,7 @@ class Comparison(Check):
         if by_aic != by_bic:
             answer = f"AIC prefers {by_aic}; BIC prefers {by_bic}."
         notes = (f"No. {at}: {test.note}." for at, test in enumerate(self.tests, 1) if test.note)
-        formats = dict.fromkeys(["loglik", "aic", "bic"], "{:,.2f}".format) | {
-            "df": "{:.0f}".format
-        }
+        formats = dict.fromkeys(CRITERIA, "{:,.2f}".format) | {"df": "{:.0f}".format}
         return Summary(
             "Comparison of models", answer, [Table("Models", table, " ".join(notes), formats)]
         )
@@ -114,17 +84,19 @@ class Comparison(Check):
 
 def compare(fits: Sequence[Any], labels: Sequence[str] | None = None) -> Comparison:
     """Each fit is tested against the largest that is nested in it."""
-    if len(fits) < 2 or not all(hasattr(fit, "_contestant") for fit in fits):
+    if len(fits) < 2 or not all(hasattr(fit, "_candidate") for fit in fits):
         raise InputError("compare takes other results of mm.ordinal or mm.stereotype.")
     if not all(fit.has_likelihood for fit in fits):
-        raise InputError("Likelihoods ignore cluster=, so compare fits made without it.")
-    given: list[Contestant] = [fit._contestant() for fit in fits]
+        raise InputError(
+            "Likelihoods ignore cluster=, weights and surveys, so compare fits made without them."
+        )
+    given: list[Candidate] = [fit._candidate() for fit in fits]
     if not all(given[0].has_data_of(other) for other in given[1:]):
         raise InputError(
-            "The fits differ in their rows, outcome, weights or validation data, so their "
+            "The fits differ in their rows, outcome, counts or validation data, so their "
             "likelihoods cannot be compared; drop incomplete rows first, or use fit.refit(terms)."
         )
-    models: list[Contestant] = [fit._contestant(any(c.is_laplace for c in given)) for fit in fits]
+    models: list[Candidate] = [fit._candidate(any(c.is_laplace for c in given)) for fit in fits]
     findings = [f for model in models for f in model.fit.convergence.findings()]
     if any(model.fit is not fit for model, fit in zip(models, fits, strict=True)):
         message = "Fits by quadrature were made again by Laplace's method, like the others."
@@ -146,7 +118,7 @@ def compare(fits: Sequence[Any], labels: Sequence[str] | None = None) -> Compari
     )
 
 
-def _test(larger: Contestant, smaller: Contestant) -> HypothesisTest:
+def _test(larger: Candidate, smaller: Candidate) -> HypothesisTest:
     df = larger.fit.n_parameters - smaller.fit.n_parameters
     test = HypothesisTest.likelihood_ratio(NAME, NULL, larger.fit.loglik, smaller.fit.loglik, df)
     bounded = len(larger.bounded - smaller.bounded)

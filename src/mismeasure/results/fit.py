@@ -81,19 +81,19 @@ class Fit(Result):
             terms: The parameters that are wanted, which spares profiling the others.
         """
         check_fraction("level", level)
-        names = as_names("terms", terms) or list(self.names)
-        positions = {name: at for at, name in enumerate(self.names)}
+        names = as_names("terms", terms)
         for name in names:
-            check_choice("terms", name, positions)
+            check_choice("terms", name, self.names)
+        chosen = list(map(self.names.index, names)) or list(range(len(self.names)))
         if method not in (None, "auto"):
             check_choice("method", method, self._interval_methods)
         intervals = self._intervals(None if method == "auto" else method)
         limits = self.estimates.wald_limits(level)
-        wanted = [name for name in names if name in intervals]
-        for name in with_progress(wanted, len(wanted), "Profiling"):
-            limits[:, positions[name]] = intervals[name].limits(level)
-        chosen = limits.T[[positions[name] for name in names]]
-        return pd.DataFrame(chosen, names, ["lower", "upper"])
+        wanted = [at for at in chosen if self.names[at] in intervals]
+        for at in with_progress(wanted, len(wanted), "Profiling"):
+            limits[:, at] = intervals[self.names[at]].limits(level)
+        table = self.estimates.within_bounds(limits).T
+        return pd.DataFrame(table, list(self.names), ["lower", "upper"]).iloc[chosen]
 
     def tidy(self, level: float = 0.95) -> pd.DataFrame:
         """One row for each parameter: estimate, std_error, statistic, pvalue, lower, upper, df.
@@ -180,3 +180,15 @@ def estimate_table(title: str, tidy: pd.DataFrame, note: str = "") -> Table:
 
 def _shown_df(df: float) -> str:
     return f"{df:.3g}" if df < 100 else f"{df:,.0f}"
+
+
+def sampling_facts(fit: Fit) -> dict[str, str]:
+    facts = {"Standard errors": fit.estimates.source} if fit.estimates.is_sandwich else {}
+    return (
+        facts if fit.nobs == fit.row_count.used else facts | {"With repeats": f"{fit.nobs:,.10g}"}
+    )
+
+
+def independence(fit: Fit) -> str:
+    """The assumption behind a fit whose errors are a sandwich's only if its sampling needs that."""
+    return f"{'Sampling units' if fit.estimates.is_sandwich else 'Rows'} are independent."

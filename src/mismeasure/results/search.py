@@ -1,10 +1,8 @@
 """Forward, backward and two-way search over the terms of a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self, runtime_checkable
-
-from mismeasure.data.formula.parse import Formula, Term
+from typing import Protocol
 
 DIRECTIONS = ("forward", "backward", "both")
 
@@ -18,28 +16,6 @@ class Step:
     statistic: float
     df: float | tuple[float, float]
     pvalue: float
-
-
-@runtime_checkable
-class Refittable(Protocol):
-    """What `mm.stepwise` needs of a regression, besides what every `Fit` has."""
-
-    @property
-    def formula(self) -> Formula: ...
-
-    @property
-    def required_terms(self) -> tuple[Term, ...]:
-        """Terms that every model must hold, such as a misclassified regressor."""
-
-    @property
-    def has_likelihood(self) -> bool:
-        """Whether likelihood ratios hold: not with cluster-robust errors, nor for moments."""
-
-    def parameters_of(self, term: Term) -> list[str]:
-        """The names of a term's parameters."""
-
-    def refit(self, terms: Sequence[Term]) -> Self:
-        """The same model, options and rows with other fixed terms; there may be none."""
 
 
 class Searchable(Protocol):

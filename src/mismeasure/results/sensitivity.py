@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from mismeasure.data.arguments import real_number
 from mismeasure.data.arrays import Floats
-from mismeasure.data.errors import InputError, check_limit, listing
+from mismeasure.data.errors import InputError, check_fraction, check_limit, listing
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Table, number
 from mismeasure.display.summary import Summary
@@ -32,7 +33,7 @@ Refit: TypeAlias = Callable[..., tuple[float, float, float]]
 
 
 @dataclass(frozen=True)
-class Path:
+class Course:
     """A straight line from the lowest rates of the grid, along which one rate or all rise."""
 
     rising: str
@@ -52,7 +53,7 @@ class Sensitivity(Result):
     rate_names: tuple[str, ...]
     rates: Floats  # (grid points, rates)
     results: Floats  # (grid points, 3)
-    paths: tuple[Path, ...]
+    paths: tuple[Course, ...]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -133,14 +134,15 @@ def sensitivity_analysis(
     refit: Refit,
     grid: Mapping[str, ArrayLike],
     term: str,
-    *,
-    threshold: float = 0.0,
-    level: float = 0.95,
+    threshold: float,
+    level: float,
 ) -> Sensitivity:
     """Call `refit(*rates)` at every combination of the values in `grid`, which names the rates.
 
     The conclusion is whether the interval lies above `threshold`, below it or across it.
     """
+    check_fraction("level", level)
+    threshold = real_number("threshold", threshold)
     axes = [_axis(name, values) for name, values in grid.items()]
     size = int(np.prod([len(axis) for axis in axes]))
     check_limit("points in the grid of rates", size, MAX_GRID_POINTS)
@@ -154,14 +156,15 @@ def sensitivity_analysis(
     low, high = rates[0], rates[-1]
     ends = {n: np.where(np.arange(len(axes)) == at, high, low) for at, n in enumerate(grid)}
     ends = {name: end for name, end in ends.items() if (end > low).any()}
-    ends |= {"together": high} if len(ends) > 1 else {}
+    if len(ends) > 1:
+        ends["together"] = high
     findings = []
     if failed := int(np.isnan(results).any(axis=1).sum()):
         message = f"There is no answer at {failed} of the {size} grid points: the data rule out"
         findings.append(Finding("rates_contradicted", f"{message} such rates. Try lower ones."))
     return Sensitivity(
         term=term,
-        threshold=float(threshold),
+        threshold=threshold,
         level=level,
         rate_names=tuple(grid),
         rates=rates,
@@ -189,17 +192,17 @@ def _conclusion(result: ArrayLike, threshold: float) -> str:
     return f"{side} {threshold:g}"
 
 
-def _follow(refit: Refit, rising: str, low: Floats, high: Floats, threshold: float) -> Path:
+def _follow(refit: Refit, rising: str, low: Floats, high: Floats, threshold: float) -> Course:
     rates = np.linspace(low, high, PATH_POINTS)
     results = np.array([refit(*point) for point in rates])
     conclusions = [_conclusion(result, threshold) for result in results]
     unchanged = (conclusions[0], _conclusion(NO_ANSWER, threshold))
     at = next((at for at, found in enumerate(conclusions) if found not in unchanged), None)
     if at is None:
-        return Path(rising, rates, results, np.full(len(low), np.nan), "unchanged")
+        return Course(rising, rates, results, np.full(len(low), np.nan), "unchanged")
     before, after = rates[at - 1], rates[at]
     for _ in range(BISECTIONS):
         middle = (before + after) / 2
         holds = _conclusion(refit(*middle), threshold) in unchanged
         before, after = (middle, after) if holds else (before, middle)
-    return Path(rising, rates, results, after, _conclusion(refit(*after), threshold))
+    return Course(rising, rates, results, after, _conclusion(refit(*after), threshold))

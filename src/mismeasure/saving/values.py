@@ -136,7 +136,5 @@ def _decode_record(data: dict[str, Any], record: Any) -> Any:
         except Damaged as error:
             raise Damaged(f"in {key}, {error}") from None
     with suppress(ValueError, TypeError, LookupError, ArithmeticError):
-        value = record(**given)
-        if not hasattr(value, "_is_consistent") or value._is_consistent():
-            return value
+        return record(**given)
     raise Damaged("its parts do not agree")

@@ -8,6 +8,7 @@ import mismeasure as mm
 from mismeasure.cli.options.knowledge import Knowledge
 from mismeasure.cli.options.output import FitOutput
 from mismeasure.cli.options.reading import DataFile, Reading
+from mismeasure.cli.options.sampling import Sampled
 
 
 def accuracy(
@@ -18,7 +19,7 @@ def accuracy(
     *,
     prevalence: float | None = None,
     probability: str | None = None,
-    weights: str | None = None,
+    sampled: Sampled = Sampled(),
     reading: Reading = Reading(),
     output: FitOutput = FitOutput(),
 ) -> None:
@@ -31,11 +32,10 @@ def accuracy(
         prevalence: Also give the predictive values at this prevalence.
         probability: Each row's chance of being checked, if that depended on more than the label:
             a column, or one number.
-        weights: A column of frequency weights, or of sampling weights if not whole numbers.
     """
     output.check(file)
     known = Knowledge(truth=truth, probability=probability).about(label)
-    dataset = reading.open(file, *known.columns, weights)
+    dataset = reading.open(file, *known.columns, *sampled.columns())
     output.emit(
         mm.accuracy(
             dataset,
@@ -43,6 +43,6 @@ def accuracy(
             truth,
             prevalence=prevalence,
             probability=known.probability,
-            weights=weights,
+            **sampled.arguments(),
         )
     )

@@ -10,6 +10,7 @@ import mismeasure as mm
 from mismeasure.cli.options.knowledge import GROUP, numbers, parse_rate
 from mismeasure.cli.options.output import RowOutput
 from mismeasure.cli.options.reading import DataFile, Reading, split
+from mismeasure.cli.options.sampling import Sampled
 from mismeasure.data.errors import InputError, listing
 
 if TYPE_CHECKING:
@@ -32,18 +33,16 @@ class Modelling:
     """Covariates that change the spread."""
     trend: str | None = None
     """Covariates whose effect changes steadily from threshold to threshold."""
-    cluster: str | None = None
-    """A column of clusters for robust errors, in a model without random effects."""
 
     def arguments(self) -> dict[str, Any]:
         nodes = int(self.quadrature) if self.quadrature.isdecimal() else self.quadrature
         return vars(self) | {"quadrature": nodes}
 
-    def columns(self) -> list[str | None]:
+    def columns(self) -> list[str]:
         from mismeasure.data.formula.parse import formula_columns
 
         sides = filter(None, (self.nominal, self.scale, self.trend))
-        return [self.cluster, *(name for side in sides for name in formula_columns(side))]
+        return [name for side in sides for name in formula_columns(side)]
 
 
 @Parameter(name="*", group=GROUP)
@@ -51,7 +50,7 @@ class Modelling:
 class Errors:
     matrix: Path | None = None
     """A file of known chances: a column called true, and one for each recorded category."""
-    counts: Path | None = None
+    validation: Path | None = None
     """A file of counts from a validation study, laid out in the same way."""
     truth: str | None = None
     """A column with the true category in checked rows, empty elsewhere."""
@@ -69,7 +68,12 @@ class Errors:
             "down": parse_rate("--down", self.down),
             "up": parse_rate("--up", self.up),
         }
-        return mm.Misclassified(column, **vars(self) | rates)
+        known: dict[str, Any] = {
+            "matrix": self.matrix,
+            "counts": self.validation,
+            "truth": self.truth,
+        }
+        return mm.Misclassified(column, adjacent=self.adjacent, **known | rates)
 
 
 @Parameter(name="*", group="What to show, in place of the fit")
@@ -135,7 +139,6 @@ def ordinal(
     ] = (),
     classes: str | None = None,
     ties: Literal["up", "down"] = "up",
-    weights: str | None = None,
     stereotype: Flag = False,
     profile: Flag = False,
     select: Literal["forward", "backward", "both"] | None = None,
@@ -144,42 +147,29 @@ def ordinal(
     effects: Literal["mode", "zero", "marginal"] = "mode",
     modelling: Modelling = Modelling(),
     errors: Errors = Errors(),
+    sampled: Sampled = Sampled(),
     showing: Showing = Showing(),
     reading: Reading = Reading(),
     output: Tables = Tables(),
 ) -> None:
     """Regression for grades and ratings, in clusters or not, recorded rightly or not.
 
-    Parameters
-    ----------
-    file
-        The data.
-    formula
-        Such as "grade ~ gender + age + (1 | school)".
-    levels
-        The categories from lowest to highest, as low,medium,high, unless they are numbers.
-    classes
-        Cut a score into this many classes of equal size, or at percentiles such as 25,75.
-    ties
-        The class that a score on a cut point goes to.
-    weights
-        A column that counts how often each row occurs.
-    stereotype
-        Fit the ordered stereotype model.
-    profile
-        Give profile-likelihood intervals for every parameter.
-    select
-        Choose among the formula's terms step by step.
-    test
-        The test that decides each step.
-    enter
-        The p-value at which a term enters or leaves.
-    effects
-        The random effects in the predictions of --out.
+    Args:
+        file: The data.
+        formula: Such as "grade ~ gender + age + (1 | school)".
+        levels: The categories from lowest to highest, as low,medium,high, unless they are numbers.
+        classes: Cut a score into this many classes of equal size, or at percentiles such as 25,75.
+        ties: The class that a score on a cut point goes to.
+        stereotype: Fit the ordered stereotype model.
+        profile: Give profile-likelihood intervals for every parameter.
+        select: Choose among the formula's terms step by step.
+        test: The test that decides each step.
+        enter: The p-value at which a term enters or leaves.
+        effects: The random effects in the predictions of --out.
     """
     from mismeasure.data.formula.parse import Formula
 
-    output.check(file, errors.matrix, errors.counts)
+    output.check(file, errors.matrix, errors.validation)
     if len(asked := showing.asked()) > 1:
         raise InputError(f"Give one of {listing(asked)} at a time.")
     cumulative = asked or profile or output.marginal_effects or output.random_effects
@@ -187,11 +177,11 @@ def ordinal(
         raise InputError(
             "--stereotype goes with no other option of the model, its errors or tests."
         )
-    needed = weights, errors.truth, *modelling.columns()
+    needed = *sampled.columns(), errors.truth, *modelling.columns()
     dataset = reading.open(file, *needed, *output.ids, formula=formula)
     outcome = Formula.parse(formula).response_columns[0]
     dataset = dataset if classes is None else _cut(dataset, outcome, classes, ties)
-    common: dict[str, Any] = {"levels": split(levels) or None, "weights": weights}
+    common: dict[str, Any] = {"levels": split(levels) or None, **sampled.arguments()}
     fit: Any
     shown: Any
     if stereotype:

@@ -23,16 +23,11 @@ def predict(
 ) -> None:
     """Apply a saved fit to new rows.
 
-    Parameters
-    ----------
-    fit
-        A file that --save wrote.
-    file
-        The new rows, or - for standard input.
-    out
-        A .csv, .tsv, .xlsx or .parquet file to write. Without it, CSV goes to standard output.
-    id
-        A column that identifies rows, to carry into the output. Repeat for several.
+    Args:
+        fit: A file that --save wrote.
+        file: The new rows, or - for standard input.
+        out: A .csv, .tsv, .xlsx or .parquet file to write. Without it, CSV goes to standard output.
+        id: A column that identifies rows, to carry into the output. Repeat for several.
     """
     from mismeasure.data.io.writing import as_csv, check_table_format, write_table
 

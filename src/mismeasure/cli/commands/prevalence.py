@@ -8,6 +8,7 @@ import mismeasure as mm
 from mismeasure.cli.options.knowledge import GROUP, Knowledge
 from mismeasure.cli.options.output import FitOutput
 from mismeasure.cli.options.reading import DataFile, Reading, split
+from mismeasure.cli.options.sampling import Sampled
 
 
 def prevalence(
@@ -17,7 +18,7 @@ def prevalence(
     *,
     knowledge: Knowledge = Knowledge(),
     by: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
-    weights: str | None = None,
+    sampled: Sampled = Sampled(),
     reading: Reading = Reading(),
     output: FitOutput = FitOutput(),
 ) -> None:
@@ -27,9 +28,8 @@ def prevalence(
         file: The data.
         error: The column that is sometimes wrong.
         by: A column of groups. Repeat for several.
-        weights: A column of frequency weights, or of sampling weights if not whole numbers.
     """
     output.check(file)
     known, groups = knowledge.about(error), split(by)
-    dataset = reading.open(file, *known.columns, *groups, weights)
-    output.emit(mm.prevalence(dataset, error=known, by=groups or None, weights=weights))
+    dataset = reading.open(file, *known.columns, *groups, *sampled.columns())
+    output.emit(mm.prevalence(dataset, error=known, by=groups or None, **sampled.arguments()))

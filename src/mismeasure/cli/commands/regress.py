@@ -10,12 +10,13 @@ from mismeasure.cli.options.instrument import InstrumentOptions
 from mismeasure.cli.options.knowledge import GROUP, Knowledge, numbers
 from mismeasure.cli.options.output import RowOutput
 from mismeasure.cli.options.reading import DataFile, Reading, split
+from mismeasure.cli.options.sampling import Sampled
 from mismeasure.data.errors import InputError
 
 
-@Parameter(name="*", group="Estimation", show_default=False)
+@Parameter(name="*", group="EstimatorOptions", show_default=False)
 @dataclass(frozen=True, kw_only=True)
-class Estimation:
+class EstimatorOptions:
     covariance: Literal["observed", "expected", "robust"] | None = None
     """Where the likelihood's standard errors come from; by default the observed information."""
     truth_model: str | None = None
@@ -34,7 +35,7 @@ class Estimation:
 
 @Parameter(name="*", group="Sensitivity analysis")
 @dataclass(frozen=True, kw_only=True)
-class Grid:
+class AssumedRates:
     sensitivity_of: str | None = None
     """Show how this coefficient moves over a grid of assumed rates, in place of the fit."""
     false_positives: str | None = None
@@ -70,10 +71,9 @@ def regress(
     instrument: Annotated[str | None, Parameter(group=GROUP)] = None,
     family: Literal["linear", "logit", "probit", "poisson"] | None = None,
     method: str | None = None,
-    cluster: str | None = None,
-    weights: str | None = None,
-    estimation: Estimation = Estimation(),
-    grid: Grid = Grid(),
+    sampled: Sampled = Sampled(),
+    estimation: EstimatorOptions = EstimatorOptions(),
+    grid: AssumedRates = AssumedRates(),
     instrument_options: InstrumentOptions = InstrumentOptions(),
     reading: Reading = Reading(),
     output: RowOutput = RowOutput(),
@@ -90,18 +90,15 @@ def regress(
         family: By default logit for a two-valued outcome, otherwise linear.
         method: design (the default with --truth), likelihood or score; with an instrument,
             moments, linear, kernel, sieve or minimum_distance; or bounds.
-        cluster: A column of groups within which rows may be correlated.
-        weights: A column of frequency weights, or of sampling weights if not whole numbers.
     """
     output.check(file)
     known = knowledge.about(error, equal=equal, rates=rates, instrument=instrument)
     options, assumed = estimation.given() | instrument_options.given(), grid.given()
-    others = [cluster, weights, instrument_options.second_report, *split(estimation.strata)]
+    others = [*sampled.columns(), instrument_options.second_report, *split(estimation.strata)]
     dataset = reading.open(file, *known.columns, *others, *output.ids, formula=formula)
     fit = mm.regress(
-        formula, dataset, family, error=known, method=method, cluster=cluster, weights=weights,
-        **options,
-    )  # fmt: skip
+        formula, dataset, family, error=known, method=method, **sampled.arguments(), **options
+    )
     shown = fit
     if grid.sensitivity_of:
         if not hasattr(fit, "sensitivity"):

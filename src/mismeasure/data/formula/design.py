@@ -1,10 +1,10 @@
-"""The design matrix of a formula, and the recipe that builds it again for new rows."""
+"""The design matrix of a formula, and what builds it again for new rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from math import prod
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import formulaic
 import numpy as np
@@ -18,8 +18,12 @@ from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_limit, listing, quoted, suggestion
 from mismeasure.data.formula.expressions import State, expression
 from mismeasure.data.formula.parse import Formula, Term
+from mismeasure.data.records import Among, Axes
 
 MAX_DESIGN_COLUMNS = 2_000
+INTERCEPT = "Intercept"
+# What a category of a covariate gives if the fit has not seen it.
+Unseen: TypeAlias = Literal["raise", "missing"]
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,14 @@ class Design:
     formula: Formula
     levels: dict[str, tuple[str, ...]]  # of each categorical factor, the reference first
     state: State = field(default_factory=dict)
-    names: tuple[str, ...] = ()  # of the matrix's columns
-    term_of: tuple[int, ...] = ()  # each column's position in formula.terms; -1 for the intercept
+    names: Annotated[tuple[str, ...], Axes("design columns")] = ()
+    # Each column's position in formula.terms; -1 for the intercept.
+    term_of: Annotated[tuple[int, ...], Axes("design columns"), Among("formula terms", -1)] = ()
+    kept: Annotated[tuple[int, ...] | None, Among("design columns")] = None  # None for all
 
     @classmethod
     def learn(cls, formula: Formula, dataset: Dataset) -> tuple[Self, Floats]:
-        """The recipe, and its matrix for these rows: (rows, columns)."""
+        """The design, and its matrix for these rows: (rows, columns)."""
         check_limit("design columns", len(formula.terms), MAX_DESIGN_COLUMNS)
         state: State = {}
         values = {f: expression(f).evaluate(dataset, state) for f in _factors(formula)}
@@ -43,7 +49,7 @@ class Design:
         matrix, names, term_of = design._assemble(values, dataset, "raise")
         return replace(design, names=names, term_of=term_of), matrix
 
-    def matrix(self, dataset: Dataset, unseen: Literal["raise", "missing"] = "raise") -> Floats:
+    def matrix(self, dataset: Dataset, unseen: Unseen = "raise") -> Floats:
         """The matrix for other rows. A row with a missing covariate holds NaN."""
         values = {
             factor: expression(factor).evaluate(dataset, dict(self.state), factor in self.levels)
@@ -53,7 +59,33 @@ class Design:
         # Kernels do not check bounds, so a file must not be able to change the matrix's width.
         if names != self.names:
             raise InputError("The saved fit is damaged: its formula does not give its columns.")
-        return matrix
+        return matrix if self.kept is None else matrix[:, self.kept]
+
+    def identified(self, matrix: Floats, beside: Floats | None = None) -> tuple[Self, Floats]:
+        """Without the intercept, and whatever it, earlier columns and those `beside` span."""
+        if not self.formula.terms:
+            return replace(self, kept=()), matrix[:, :0]
+        n_beside = 0 if beside is None else beside.shape[1]
+        whole = (
+            np.insert(matrix, [1], beside, axis=1) if beside is not None and n_beside else matrix
+        )
+        kept = 1 + np.flatnonzero(~aliased_columns(whole)[1 + n_beside :])
+        return replace(self, kept=tuple(kept.tolist())), matrix[:, kept]
+
+    @property
+    def kept_names(self) -> list[str]:
+        return list(self.names) if self.kept is None else [self.names[at] for at in self.kept]
+
+    @property
+    def aliased_names(self) -> list[str]:
+        kept = {INTERCEPT, *self.kept_names}
+        return [name for name in self.names if name not in kept]
+
+    @property
+    def terms(self) -> dict[str, Term | None]:
+        """The term of each column, by name; None for the intercept."""
+        terms = [*self.formula.terms, None]
+        return {name: terms[at] for name, at in zip(self.names, self.term_of, strict=True)}
 
     def offset(self, dataset: Dataset) -> Floats:
         parts = (expression(o).evaluate(dataset, self.state) for o in self.formula.offsets)
@@ -63,16 +95,18 @@ class Design:
         position = self.formula.terms.index(term)
         return [column for column, owner in enumerate(self.term_of) if owner == position]
 
-    def _is_consistent(self) -> bool:
-        return (
-            len(self.names) == len(self.term_of)
-            and all(-1 <= term < len(self.formula.terms) for term in self.term_of)
-            and all(len(set(levels)) == len(levels) for levels in self.levels.values())
-        )
+    def __post_init__(self) -> None:
+        if any(len(set(levels)) < len(levels) for levels in self.levels.values()):
+            raise ValueError("A factor's levels repeat.")
+
+    def _lengths(self) -> dict[str, int]:
+        return {"formula terms": len(self.formula.terms)}
 
     def _assemble(
         self, values: dict[str, Any], dataset: Dataset, unseen: str
     ) -> tuple[Floats, tuple[str, ...], tuple[int, ...]]:
+        if self.formula.intercept and not self.formula.terms:
+            return np.ones((len(dataset), 1)), (INTERCEPT,), (-1,)
         self._check_width(values)
         context: dict[str, Any] = {}
         missing = np.zeros(len(dataset), bool)
@@ -94,7 +128,8 @@ class Design:
             FormulaicTerm([Factor(expression(f).label, eval_method="lookup") for f in term])
             for term in self.formula.terms
         ]
-        intercept = [FormulaicTerm([Factor("1", eval_method="literal")])] * self.formula.intercept
+        one = FormulaicTerm([Factor("1", eval_method="literal")])
+        intercept = [one] if self.formula.intercept else []
         spec = formulaic.ModelSpec(
             formula=formulaic.SimpleFormula([*intercept, *terms], _ordering="none"),
             output="numpy",

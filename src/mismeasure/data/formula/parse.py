@@ -14,6 +14,7 @@ from formulaic.parser.types import ASTNode, Token
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_limit, quoted
 from mismeasure.data.formula.expressions import expression, spelt
+from mismeasure.data.names import fold
 
 MAX_FORMULA_LENGTH = 50_000
 MAX_NESTING = 20
@@ -277,3 +278,19 @@ def _most_terms(root: Any) -> int:
             bound = parts[0] * parts[1] + (bound if symbol == "*" else 0)
         size[id(node)] = min(bound, 10**12)
     return max(size.values())
+
+
+def covariates_in(option: str, given: object) -> Formula:
+    """Covariates as '~ a + b', 'a + b' or ['a', 'b']."""
+    if isinstance(given, list | tuple):
+        given = " + ".join(map(str, given)) or None
+    if not isinstance(given, str | None):
+        raise InputError(f"{option} names covariates, as in 'a + b', not {type(given).__name__}.")
+    formula = Formula() if given is None else Formula.parse(given)
+    if formula.responses or formula.random or formula.offsets:
+        raise InputError(f"{option} takes only covariates, as in '~ a + b', not {quoted(given)}.")
+    return replace(formula, intercept=True)
+
+
+def involves(factors: Term, column: str) -> bool:
+    return any(fold(name) == fold(column) for f in factors for name in expression(f).columns)

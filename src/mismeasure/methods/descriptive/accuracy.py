@@ -1,7 +1,8 @@
 """`mm.accuracy`: how well a label agrees with the truth."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +10,28 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from mismeasure.data.arrays import Floats
+from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_fraction, counted, listing
 from mismeasure.data.findings import Finding
 from mismeasure.data.knowledge import Misclassified
+from mismeasure.data.survey import SamplingOptions, Survey
 from mismeasure.display.blocks import Block, Table, number
 from mismeasure.display.summary import Summary
 from mismeasure.inference.algebra import central_differences
-from mismeasure.inference.identifiability import without
-from mismeasure.inference.intervals import propagated_interval, wald_interval, wilson_interval
-from mismeasure.methods.descriptive.cells import Cells
-from mismeasure.results.legacy import PresentedFit
+from mismeasure.inference.estimates import Estimates, Parameter, Role
+from mismeasure.inference.intervals import (
+    Interval,
+    Untested,
+    propagated_interval,
+    wald_interval,
+    wilson_interval,
+)
+from mismeasure.inference.sandwich import Influence
+from mismeasure.inference.variance import Solution, variance, variance_findings
+from mismeasure.methods.descriptive.cells import Inflation, LabelCounts, LabelledRows, inflation
+from mismeasure.models.copies import indicators
+from mismeasure.results.fit import Fit, estimate_table, independence, sampling_facts
 from mismeasure.results.result import recorded
 
 if TYPE_CHECKING:
@@ -30,15 +41,19 @@ SHARES = ("sensitivity", "specificity", "ppv", "npv", "accuracy")
 RATIOS = ("lr_positive", "lr_negative", "odds_ratio")
 NAMES = (*SHARES, *RATIOS, "youden", "f1")
 _IS_RATIO = np.isin(NAMES, RATIOS)
+_BOUNDS = dict.fromkeys(RATIOS, (0.0, np.inf)) | {"youden": (-1.0, 1.0)}
+PARAMETERS = [Parameter(name, Role.QUANTITY, bounds=_BOUNDS.get(name, (0, 1))) for name in NAMES]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Accuracy(PresentedFit):
+class Accuracy(Fit):
     kind = "accuracy"
 
     label: str
     truth: str
-    cells: Cells
+    cells: LabelCounts
+    is_complete: bool  # whether every row is checked
+    inflation: Inflation | None = None  # None for independent rows
     prevalence: float | None = None  # another one, at which to show the predictive values
 
     @property
@@ -57,31 +72,26 @@ class Accuracy(PresentedFit):
         values = [expit(positive), expit(-negative[[0, 2, 1]])]
         return pd.DataFrame(values, pd.Index(["ppv", "npv"], name="term"), ratios.columns)
 
-    @property
-    def _is_complete(self) -> bool:
-        return self.cells.n_checked == self.row_count.used
+    def _intervals(self, method: str | None) -> Mapping[str, Interval]:
+        limits = cache(self._limits)
+        return {name: Untested(limits, at) for at, name in enumerate(NAMES)}
 
-    def _interval(self, level: float) -> tuple[Floats, Floats]:
-        with np.errstate(all="ignore"):
-            limits = np.array(
-                (_table_limits if self._is_complete else _weighted_limits)(self.cells, level)
-            )
-            limits[:, _IS_RATIO] = np.exp(limits[:, _IS_RATIO])
-        limits[:, np.isnan(self.estimates) | _IS_RATIO & np.isin(self.estimates, (0, np.inf))] = (
-            np.nan
-        )
-        floor, ceiling = -1.0 * np.equal(NAMES, "youden"), np.where(_IS_RATIO, np.inf, 1)
-        lower, upper = limits.clip(floor, ceiling)
-        return lower, upper
-
-    def _tested_against_zero(self) -> list[bool]:
-        return [False] * len(self.names)
+    @np.errstate(all="ignore")
+    def _limits(self, level: float) -> Floats:
+        of_cells = _table_limits if self.is_complete else _weighted_limits
+        limits = of_cells(self.cells, level)
+        if self.inflation:
+            for at, factor in enumerate(self.inflation.factors(level, self.estimates.df)):
+                limits[:, at] = of_cells(self.cells.scaled(factor), level)[:, at]
+        limits[:, _IS_RATIO] = np.exp(limits[:, _IS_RATIO])
+        limits[:, np.isnan(self.estimates.errors)] = np.nan
+        return limits
 
     def _outcome(self) -> str:
         return self.label
 
-    def _is_consistent(self) -> bool:
-        return super()._is_consistent() and self.names == NAMES and len(self.cells.groups) == 1
+    def _lengths(self) -> dict[str, int]:
+        return {"parameters": len(NAMES), "groups": 1}
 
     def _content(self) -> dict[str, Any]:
         content = super()._content() | {"confusion": self.confusion}
@@ -90,7 +100,7 @@ class Accuracy(PresentedFit):
         return content
 
     def _summary(self) -> Summary:
-        table = self.tidy().drop(columns=["statistic", "pvalue"])
+        table = self.tidy()
         found = table.loc[list(SHARES[:2]), ["estimate", "lower", "upper"]].dropna()
         phrases = (
             "{} {}% (95% interval {}% to {}%)".format(name, *(number(100 * x, 3) for x in row))
@@ -98,20 +108,25 @@ class Accuracy(PresentedFit):
         )
         answer = f"Against {self.truth}, {self.label} has {listing(phrases)}."
         note = "lower and upper bound a 95% interval. ppv and npv are the predictive values."
-        blocks: list[Block] = [Table("Indices", table, note)]
+        blocks: list[Block] = [estimate_table("Indices", table, note)]
         if self.prevalence is not None:
             title = f"At a prevalence of {100 * self.prevalence:g}%"
             blocks.append(Table(title, self.predictive_values(self.prevalence)))
         counts = self.confusion.rename(columns=lambda value: f"{self.label} = {value}")
-        note = "" if self._is_complete else "The checked rows are weighted up to all rows."
+        note = "" if self.is_complete else "The checked rows are weighted up to all rows."
         blocks.append(
             Table("Counts", counts, note, dict.fromkeys(counts.columns, "{:,.0f}".format))
         )
         facts = {"Positive": self.cells.labels[1], "Checked": counted(self.cells.n_checked, "row")}
-        assumed = [f"{self.truth} is right wherever it is given, and rows are independent."]
-        if not self._is_complete:
+        assumed = [f"{self.truth} is right wherever it is given.", independence(self)]
+        if not self.is_complete:
             assumed.append("Checking depended only on the label, or on the given probabilities.")
-        return Summary("Accuracy of a label", answer, [*blocks, self._fit_facts(facts)], assumed)
+        return Summary(
+            "Accuracy of a label",
+            answer,
+            [*blocks, self._fit_facts(facts | sampling_facts(self))],
+            assumed,
+        )
 
     def _plots(self) -> dict[str, Callable[..., "Figure"]]:
         def indices() -> "Figure":
@@ -131,7 +146,11 @@ def accuracy(
     *,
     prevalence: float | None = None,
     probability: str | float | None = None,
+    counts: str | None = None,
+    repeats: str | None = None,
     weights: str | None = None,
+    cluster: str | None = None,
+    survey: Survey | None = None,
 ) -> Accuracy:
     """Sensitivity, specificity, predictive values, likelihood ratios and more, with intervals.
 
@@ -142,7 +161,9 @@ def accuracy(
             been checked more often than the other.
         prevalence: Also give the predictive values at this prevalence.
         probability: Each row's chance of being checked, if that depended on more than the label.
-        weights: A column of frequency weights, or of sampling weights if not whole numbers.
+        counts, repeats, weights, cluster, survey: How the rows were sampled: a column that counts
+            repeated rows, the grouping that it repeats, a column of sampling weights, a column of
+            clusters, or a `mm.Survey`.
     """
     if prevalence is not None:
         check_fraction("prevalence", prevalence)
@@ -151,33 +172,69 @@ def accuracy(
             'label and truth name columns, as in mm.accuracy(data, "test", "disease").'
         )
     error = Misclassified(label, truth=truth, probability=probability)
-    cells, findings = Cells.read(data, error, [], weights)
-    shares, rows = _shares(cells)
-    with np.errstate(all="ignore"):
-        estimates = _indices(cells.table)
-        slopes = central_differences(lambda x: _indices(_table_of(x)), shares, 1e-4 / rows)
-        covariance = (slopes * shares * (1 - shares) / rows) @ slopes.T
-    is_extreme = _IS_RATIO & np.isin(estimates, (0, np.inf))
-    undetermined = tuple(compress(NAMES, np.isnan(estimates)))
-    if undetermined:
-        message = f"A class or a label never occurs, which leaves {listing(undetermined, most=9)}"
-        findings.append(Finding("undefined_index", f"{message} undefined. Add such rows."))
-    if extreme := list(compress(NAMES, is_extreme)):
-        message = f"A count is 0, so there is no interval for {listing(extreme)}."
-        findings.append(Finding("empty_cell", f"{message} Go by sensitivity and specificity."))
+    rows = LabelledRows.read(
+        data, error, [], SamplingOptions(counts, repeats, weights, cluster, survey)
+    )
+    estimates, inflated = _estimates(rows)
+    of_variance = variance_findings(estimates, rows.frame.sampling)
     return Accuracy(
-        names=NAMES,
         estimates=estimates,
-        covariance=without(is_extreme | np.isnan(estimates), estimates, covariance)[1],
-        nobs=round(cells.weight.sum()),
-        row_count=cells.row_count,
-        undetermined=undetermined,
+        nobs=rows.frame.sampling.nobs,
+        row_count=rows.frame.row_count,
         label=label,
         truth=truth,
-        cells=cells,
+        cells=rows.counts,
+        is_complete=bool(rows.raised.all()),
+        inflation=inflated,
         prevalence=prevalence,
-        findings=tuple(findings),
+        findings=(*rows.frame.findings, *rows.findings, *_findings(estimates), *of_variance),
     )
+
+
+@np.errstate(all="ignore")
+def _estimates(rows: LabelledRows) -> tuple[Estimates, Inflation | None]:
+    cells, sampling = rows.counts, rows.frame.sampling
+    (shares, sizes), values = _shares(cells), _indices(cells.table)
+    slopes = central_differences(lambda x: _indices(_table_of(x)), shares, 1e-4 / sizes)
+    slopes[_is_extreme(values) | np.isnan(values)] = np.nan
+
+    def influence() -> Influence:
+        residuals, totals = rows.true_residuals(), cells.weight[0].clip(1e-300)
+        by_label = indicators(rows.label, 2) * residuals / totals[:, None]
+        return Influence(
+            np.column_stack([(rows.label - shares[0]) / totals.sum(), *by_label]), slopes
+        )
+
+    plain = (slopes * shares * (1 - shares) / sizes) @ slopes.T
+    solution = Solution(
+        parameters=tuple(PARAMETERS),
+        values=values,
+        undetermined=np.isnan(values),
+        influence=influence,
+        model_covariance=plain,
+    )
+    estimates = replace(variance(solution, sampling), df_from_rows=None)
+    if sampling.is_independent:
+        return estimates, None
+    n_rows, effective = (
+        np.full(len(NAMES), size, float) for size in (sampling.nobs, cells.total_rows)
+    )
+    return estimates, inflation(
+        estimates.covariance.diagonal(), plain.diagonal(), n_rows, effective
+    )
+
+
+def _is_extreme(values: Floats) -> Bools:
+    return _IS_RATIO & np.isin(values, (0, np.inf))
+
+
+def _findings(estimates: Estimates) -> Iterator[Finding]:
+    if undetermined := list(compress(NAMES, estimates.undetermined)):
+        message = f"A class or a label never occurs, which leaves {listing(undetermined, most=9)}"
+        yield Finding("undefined_index", f"{message} undefined. Add such rows.")
+    if extreme := list(compress(NAMES, _is_extreme(estimates.values))):
+        message = f"A count is 0, so there is no interval for {listing(extreme)}."
+        yield Finding("empty_cell", f"{message} Go by sensitivity and specificity.")
 
 
 def _fractions(table: Floats) -> Floats:
@@ -195,7 +252,7 @@ def _indices(table: Floats) -> Floats:
     return np.array([*shares, positive, negative, *rest])
 
 
-def _shares(cells: Cells) -> tuple[Floats, Floats]:
+def _shares(cells: LabelCounts) -> tuple[Floats, Floats]:
     """Three independent shares with their rows: labelled 1, and truly 1 given each label."""
     shares = np.r_[cells.weight[0, 1] / cells.weight.sum(), cells.truly_one[0]]
     return shares, np.r_[cells.total_rows, cells.checked[0].clip(1)]
@@ -205,7 +262,7 @@ def _table_of(shares: Floats) -> Floats:
     return np.asarray(np.array([1 - shares[1:], shares[1:]]) * [1 - shares[0], shares[0]])
 
 
-def _table_limits(cells: Cells, level: float) -> Floats:
+def _table_limits(cells: LabelCounts, level: float) -> Floats:
     """When every row is checked. The limits of the ratios are logarithms."""
     table = cells.table * cells.total_rows / cells.table.sum()
     counts, totals = _fractions(table)
@@ -217,7 +274,7 @@ def _table_limits(cells: Cells, level: float) -> Floats:
     return np.column_stack([wilson[:, :5], ratios, youden, 2 * wilson[:, 5] / (1 + wilson[:, 5])])
 
 
-def _weighted_limits(cells: Cells, level: float) -> Floats:
+def _weighted_limits(cells: LabelCounts, level: float) -> Floats:
     """When only some are: Begg and Greenes's estimates, with Wilson's limits carried through."""
 
     def indices(shares: Floats) -> Floats:

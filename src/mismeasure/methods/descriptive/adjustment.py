@@ -1,24 +1,27 @@
 """True prevalence, for everyone and then for each group, from rates or from checked rows."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.knowledge import Rate, share
-from mismeasure.inference.intervals import critical_value, profile_interval, wilson_interval
+from mismeasure.inference.intervals import beta_interval, critical_value, wilson_interval
 from mismeasure.inference.optimise import Point, maximise
-from mismeasure.methods.descriptive.cells import Cells
+from mismeasure.inference.profile import HeldSearch, Profile
+from mismeasure.inference.sandwich import Influence, sandwich, total_covariance
+from mismeasure.methods.descriptive.cells import LabelCounts, LabelledRows
 
 
-def apparent(cells: Cells) -> tuple[Floats, Floats]:
+def apparent(cells: LabelCounts) -> tuple[Floats, Floats]:
     """The share labelled 1, and the number of rows behind it."""
     weight = np.vstack([cells.weight.sum(axis=0), cells.weight])
     return weight[:, 1] / weight.sum(axis=1), np.r_[cells.total_rows, cells.rows]
 
 
-def _with_overall(overall: float, variances: Floats, cells: Cells) -> Floats:
+def _with_overall(overall: float, variances: Floats, cells: LabelCounts) -> Floats:
     """The covariance of a weighted mean of independent groups, and of the groups."""
     covariance = np.diag(np.r_[overall, variances])
     covariance[0, 1:] = covariance[1:, 0] = (
@@ -31,7 +34,7 @@ def _with_overall(overall: float, variances: Floats, cells: Cells) -> Floats:
 class FromRates:
     """Rogan and Gladen's estimate. Neither it nor its limits are yet cut to [0, 1]."""
 
-    cells: Cells
+    cells: LabelCounts
     knowledge: tuple[Rate, Rate]
 
     @property
@@ -43,22 +46,36 @@ class FromRates:
         """The size of each rate's validation study; infinite if the rate is known."""
         return np.array([rate[1] if isinstance(rate, tuple) else np.inf for rate in self.knowledge])
 
-    @property
-    def methods(self) -> tuple[str, ...]:
-        return ("wilson" if np.isinf(self.studied).all() else "lang_reiczigel", "profile")
+    def methods(self, is_independent: bool) -> tuple[str, ...]:
+        if np.isfinite(self.studied).any():
+            return "lang_reiczigel", "profile"
+        return "wilson" if is_independent else "korn_graubard", "profile"
 
     def estimates(self) -> Floats:
         return _undone(apparent(self.cells)[0], self.rates)
 
     def covariance(self) -> Floats:
-        (q, rows), p, rates = apparent(self.cells), self.estimates(), self.rates
-        variances, slopes = q * (1 - q) / rows, np.column_stack([p - 1, p])
-        shared = (slopes * rates * (1 - rates) / self.studied) @ slopes.T
-        own = _with_overall(variances[0], variances[1:], self.cells)
-        return np.asarray((own + shared) / (1 - rates.sum()) ** 2)
-
-    def limits(self, level: float, method: str) -> Floats:
+        """What independent rows give, with the rates taken as known."""
         q, rows = apparent(self.cells)
+        variances = q * (1 - q) / rows / (1 - self.rates.sum()) ** 2
+        return _with_overall(variances[0], variances[1:], self.cells)
+
+    def outside(self) -> Floats:
+        """The covariance that comes from the validation studies."""
+        p, rates = self.estimates(), self.rates
+        slopes = np.column_stack([p - 1, p]) / (1 - rates.sum())
+        return np.asarray((slopes * rates * (1 - rates) / self.studied) @ slopes.T)
+
+    def contributions(self, rows: LabelledRows) -> Floats:
+        """For each row, a number whose mean is the prevalence."""
+        return _undone(rows.label, self.rates)
+
+    def limits(self, level: float, method: str, factors: Floats) -> Floats:
+        """Each estimate is taken to rest on its rows times its factor."""
+        q, rows = apparent(self.cells)
+        rows = rows * factors
+        if method == "korn_graubard":
+            return _undone(np.array(beta_interval(q * rows, rows, level)), self.rates)
         if method == "wilson":
             return _undone(np.array(wilson_interval(q * rows, rows, level)), self.rates)
         if method == "profile":
@@ -83,11 +100,11 @@ class FromRates:
             p, a, b = theta
             if a + b >= 1:
                 return None
-            chances = np.array([a + (1 - a - b) * p, a, b]).clip(1e-13, 1 - 1e-13)
+            probabilities = np.array([a + (1 - a - b) * p, a, b]).clip(1e-13, 1 - 1e-13)
             slopes = np.array([[1 - a - b, 1 - p, -p], [0, 1, 0], [0, 0, 1]])
-            value = (xlogy(counts, chances) + xlog1py(totals - counts, -chances)).sum()
-            ones, zeros = counts / chances, (totals - counts) / (1 - chances)
-            information = (slopes.T * (ones / chances + zeros / (1 - chances))) @ slopes
+            value = (xlogy(counts, probabilities) + xlog1py(totals - counts, -probabilities)).sum()
+            ones, zeros = counts / probabilities, (totals - counts) / (1 - probabilities)
+            information = (slopes.T * (ones / probabilities + zeros / (1 - probabilities))) @ slopes
             information[0, 1:] = information[1:, 0] = information[0, 1:] + ones[0] - zeros[0]
             return Point(float(value), (ones - zeros) @ slopes, information)
 
@@ -96,7 +113,8 @@ class FromRates:
         start = np.r_[_undone(np.asarray(q), self.rates).clip(0.01, 0.99), self.rates]
         best = maximise(objective, start, lower=lower, upper=upper)
         step = np.sqrt((q * (1 - q) + 1 / rows) / rows) / (1 - self.rates.sum())
-        return profile_interval(objective, best, 0, step, level, lower=lower, upper=upper)
+        search = partial(HeldSearch, objective, best, 0, (lower, upper))
+        return Profile(search, best.theta[0], step, (0, 1)).limits(level)
 
 
 def _undone(labelled: Floats, rates: Floats) -> Floats:
@@ -107,8 +125,10 @@ def _undone(labelled: Floats, rates: Floats) -> Floats:
 class FromChecks:
     """Each cell's share of true 1s, weighted by its size; right however cells were sampled."""
 
-    cells: Cells
-    methods = ("wilson",)
+    cells: LabelCounts
+
+    def methods(self, is_independent: bool) -> tuple[str, ...]:
+        return ("wilson",)
 
     @property
     def rates(self) -> Floats:
@@ -125,7 +145,23 @@ class FromChecks:
         variances = self._sum(within, power=2) + self._between()
         return _with_overall(variances[0], variances[1:], self.cells)
 
-    def limits(self, level: float, method: str) -> Floats:
+    def outside(self) -> Floats:
+        return np.zeros((1 + len(self.cells.groups),) * 2)
+
+    def contributions(self, rows: LabelledRows) -> Floats:
+        """For each row, a number whose mean is the prevalence."""
+        return np.asarray(
+            self.cells.truly_one[rows.group, rows.label.astype(np.intp)] + rows.true_residuals()
+        )
+
+    def limits(self, level: float, method: str, factors: Floats) -> Floats:
+        """Each estimate is taken to rest on its rows times its factor."""
+        overall, groups = (
+            FromChecks(self.cells.scaled(part)) for part in (factors[0], factors[1:])
+        )
+        return np.hstack([overall._limits(level)[:, :1], groups._limits(level)[:, 1:]])
+
+    def _limits(self, level: float) -> Floats:
         gaps = self.cells.truly_one_limits(level) - self.cells.truly_one
         between = critical_value(level) ** 2 * self._between()
         below, above = (np.sqrt(self._sum(gap**2, power=2) + between) for gap in gaps)
@@ -142,3 +178,28 @@ class FromChecks:
         """The variance that comes from the sizes of the cells."""
         spread = self._sum(self.cells.truly_one**2) - self.estimates() ** 2
         return np.asarray(spread.clip(0) / apparent(self.cells)[1])
+
+
+def robust_shares(
+    rows: LabelledRows, contributions: Floats, means: Floats
+) -> tuple[Floats, Floats]:
+    """The covariance and df of the mean of `contributions`, overall and in each group.
+
+    Each group is a subpopulation with leverages and df of its own, so they are taken one by one.
+    """
+    from scipy.sparse import csr_array, hstack
+
+    sampling, sizes = rows.frame.sampling, rows.counts.weight.sum(axis=1)
+    overall = (contributions - means[0])[:, None] / sizes.sum()
+    within = (contributions - means[1:][rows.group]) / sizes[rows.group]
+    found = [sandwich(Influence(overall), sampling)]
+    if len(sizes) == 1:
+        return np.full((2, 2), found[0].covariance), found[0].df.repeat(2)
+    order = np.argsort(rows.group.astype(np.int16), kind="stable")
+    for members in np.split(order, np.bincount(rows.group).cumsum()[:-1]):
+        found.append(sandwich(Influence(within[members, None]), sampling.take(members)))
+    by_group = csr_array((within, rows.group, np.arange(len(within) + 1)))
+    joint = total_covariance(hstack([csr_array(overall), by_group], "csr"), sampling)
+    variances = np.array([each.covariance[0, 0] for each in found])
+    scales = np.sqrt(variances.clip(0) / joint.diagonal().clip(1e-300))
+    return joint * np.outer(scales, scales), np.concatenate([each.df for each in found])

@@ -1,7 +1,8 @@
 """`mm.count_rates`: the rates of two kinds of event that are sometimes taken for each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -11,26 +12,31 @@ from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlogy
 
 from mismeasure.data.arrays import Floats
-from mismeasure.data.errors import InputError, check_choice, counted, listing
+from mismeasure.data.errors import InputError, counted, listing
 from mismeasure.data.findings import Finding, RowCount
 from mismeasure.display.blocks import Block, Facts, Table, number
 from mismeasure.display.summary import Summary
+from mismeasure.inference.estimates import Estimates, Parameter, Role, error_rate
 from mismeasure.inference.identifiability import without
-from mismeasure.inference.intervals import wald_interval
+from mismeasure.inference.intervals import Interval, Untested
 from mismeasure.methods.descriptive.double_sample import DoubleSample, parameters
-from mismeasure.results.legacy import PresentedFit
+from mismeasure.results.fit import Fit, estimate_table
 from mismeasure.results.result import recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 NAMES = ("rate_1", "rate_2", "error_1", "error_2")
+PARAMETERS = [
+    *(Parameter(name, Role.QUANTITY, bounds=(0, np.inf)) for name in NAMES[:2]),
+    *map(error_rate, NAMES[2:]),
+]
 METHODS = ("score", "profile", "wald")
 LARGEST = 1e12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class CountRates(PresentedFit):
+class CountRates(Fit):
     """`rate_i` is per unit of exposure; `error_i` is the chance that class i is mislabelled."""
 
     kind = "counts"
@@ -43,34 +49,37 @@ class CountRates(PresentedFit):
         labelled = self.sample.validation.sum(axis=0) + self.sample.main
         return pd.Series(labelled / self.sample.total, list(NAMES[:2]), name="naive")
 
-    def conf_int(self, level: float = 0.95, method: str = "score") -> pd.DataFrame:
-        """`method` is score, profile or wald. Wald's covers far too seldom when errors are few."""
-        check_choice("method", method, METHODS)
-        limits = np.column_stack(wald_interval(self.estimates, self.std_errors, level))
-        limits = limits.clip(0, np.array([[np.inf], [np.inf], [1], [1]]))
-        for at, name in enumerate(NAMES):
-            if name in self.undetermined:
-                limits[at] = (0, 1) if name.startswith("error") else np.nan
-            elif method != "wald":
-                sample = self.sample.swapped() if at % 2 else self.sample
-                limits[at] = sample.limits(at // 2, method, level)
-        return pd.DataFrame(limits, list(NAMES), ["lower", "upper"])
+    @property
+    def _interval_methods(self) -> tuple[str, ...]:
+        """Wald's covers far too seldom when errors are few."""
+        return METHODS
 
-    def _tested_against_zero(self) -> list[bool]:
-        return [False] * len(NAMES)
+    def _intervals(self, method: str | None) -> Mapping[str, Interval]:
+        @cache
+        def limits(level: float) -> Floats:
+            found = self.estimates.wald_limits(level)
+            for at, name in enumerate(NAMES):
+                if name in self.undetermined:
+                    found[:, at] = (0, 1) if name.startswith("error") else np.nan
+                elif method != "wald":
+                    sample = self.sample.swapped() if at % 2 else self.sample
+                    found[:, at] = sample.limits(at // 2, method or "score", level)
+            return found
 
-    def _is_consistent(self) -> bool:
+        return {name: Untested(limits, at) for at, name in enumerate(NAMES)}
+
+    def _lengths(self) -> dict[str, int]:
         _checked(self.sample.validation, self.sample.main, self.sample.exposure)
-        return super()._is_consistent() and self.names == NAMES
+        return {"parameters": len(NAMES)}
 
     def _content(self) -> dict[str, Any]:
         intervals = {method: self.conf_int(method=method) for method in METHODS}
         return super()._content() | {"naive": self.naive, "intervals": intervals}
 
     def _summary(self) -> Summary:
-        table, sample = self.tidy().drop(columns=["statistic", "pvalue"]), self.sample
+        table, sample = self.tidy(), self.sample
         answer = "The true rates cannot be determined"
-        if not np.isnan(self.estimates[:2]).any():
+        if not self.estimates.undetermined[:2].any():
             rates = table[["estimate", "lower", "upper"]].to_numpy()[:2]
             found = ("{} (95% interval {} to {})".format(*(number(x, 3) for x in r)) for r in rates)
             answer = f"The true rates of the two classes are {listing(found)} per unit of exposure"
@@ -80,7 +89,7 @@ class CountRates(PresentedFit):
         sizes = zip((sample.validation.sum(), sample.main.sum()), sample.exposure, strict=True)
         described = (f"{counted(count, 'event')} in exposure {size:g}" for count, size in sizes)
         blocks: list[Block] = [
-            Table("Estimates", table, f"{note} of class 1 is labelled 2."),
+            estimate_table("Estimates", table, f"{note} of class 1 is labelled 2."),
             Table("Other 95% intervals", pd.concat(others, axis=1).rename_axis("term")),
             Facts("Samples", dict(zip(("Validation", "Main"), described, strict=True))),
         ]
@@ -119,16 +128,13 @@ def count_rates(validation: ArrayLike, main: ArrayLike, exposure: ArrayLike) -> 
     counts = np.r_[checked.ravel(), sample.main]
     constant = xlogy(counts, np.repeat(sample.exposure, [4, 2])).sum() - gammaln(counts + 1).sum()
     return CountRates(
-        names=NAMES,
-        estimates=estimates,
-        covariance=np.where(np.eye(4), covariance.clip(0), covariance),
+        estimates=Estimates.normal(PARAMETERS, estimates, covariance),
         nobs=int(counts.sum()),
         row_count=RowCount(int(counts.sum())),
         loglik=np.nan if unchecked.any() else float(sample.loglik(cells) + constant),
         n_parameters=len(NAMES),
-        undetermined=tuple(compress(NAMES, hidden)),
         sample=sample,
-        findings=tuple(_diagnose(estimates, list(compress("12", unchecked)))),
+        findings=tuple(_findings(estimates, list(compress("12", unchecked)))),
     )
 
 
@@ -155,7 +161,7 @@ def _numbers(name: str, given: ArrayLike, shape: tuple[int, ...], form: str) -> 
     return values
 
 
-def _diagnose(estimates: Floats, unchecked: list[str]) -> list[Finding]:
+def _findings(estimates: Floats, unchecked: list[str]) -> list[Finding]:
     if unchecked:
         message = (
             f"No event with label {listing(unchecked)} was validated, so such events cannot be "

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from mismeasure.data.arrays import Floats
-from mismeasure.inference.intervals import profile_limit
+from mismeasure.inference.intervals import critical_value
+from mismeasure.inference.profile import profile_limit
 
 RATE, ERROR = 0, 1
 TINY = 1e-13
@@ -75,8 +76,9 @@ class DoubleSample:
             if 0 < estimate < ceiling
             else step_from_zero
         )
-        lower = profile_limit(statistic, estimate, -step, 0.0, level, precision=1e-7)
-        return lower, profile_limit(statistic, estimate, step, ceiling, level, precision=1e-7)
+        z = critical_value(level)
+        lower = profile_limit(statistic, estimate, -z * step, 0.0, z * z, precision=1e-7)
+        return lower, profile_limit(statistic, estimate, z * step, ceiling, z * z, precision=1e-7)
 
     def _completed(self, rate: float, error: float) -> Floats:
         """ν with the second class at its best, which solves a quadratic for each label."""

@@ -1,7 +1,8 @@
 """`mm.prevalence`: the share that is truly 1."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -9,19 +10,22 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data.arguments import as_names
-from mismeasure.data.arrays import Floats
+from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.dataset import Data
-from mismeasure.data.errors import InputError, check_choice, counted, listing
+from mismeasure.data.errors import InputError, counted, listing
 from mismeasure.data.findings import Finding
 from mismeasure.data.knowledge import Misclassified
 from mismeasure.data.labels import check_binary
 from mismeasure.data.names import fold
-from mismeasure.display.blocks import Block, Table, number
+from mismeasure.data.survey import SamplingOptions, Survey
+from mismeasure.display.blocks import Block, number
 from mismeasure.display.summary import Summary
-from mismeasure.inference.intervals import wilson_interval
-from mismeasure.methods.descriptive.adjustment import FromChecks, FromRates, apparent
-from mismeasure.methods.descriptive.cells import Cells
-from mismeasure.results.legacy import PresentedFit
+from mismeasure.inference.estimates import Estimates, Parameter, Role
+from mismeasure.inference.intervals import Interval, Untested, wilson_interval
+from mismeasure.inference.variance import variance_findings
+from mismeasure.methods.descriptive.adjustment import FromChecks, FromRates, apparent, robust_shares
+from mismeasure.methods.descriptive.cells import Inflation, LabelCounts, LabelledRows, inflation
+from mismeasure.results.fit import Fit, estimate_table, independence, sampling_facts
 from mismeasure.results.result import recorded
 
 if TYPE_CHECKING:
@@ -29,18 +33,19 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Prevalence(PresentedFit):
+class Prevalence(Fit):
     """`params` holds `prevalence`, then `prevalence[group]` for each group."""
 
     kind = "prevalence"
 
     error: Misclassified
-    cells: Cells
+    cells: LabelCounts
     by: str
+    inflation: Inflation | None = None  # None for independent rows
 
     @property
     def estimate(self) -> float:
-        return float(self.estimates[0])
+        return float(self.estimates.values[0])
 
     @property
     def raw(self) -> "pd.Series[float]":
@@ -50,7 +55,8 @@ class Prevalence(PresentedFit):
     @property
     def naive(self) -> pd.DataFrame:
         """The share labelled 1, with Wilson's 95% limits."""
-        share, rows = map(self._own, apparent(self.cells))
+        share, rows = apparent(self.cells)
+        share, rows = self._own(share), self._own(rows * self._factors(0.95))
         lower, upper = wilson_interval(share * rows, rows, 0.95)
         return pd.DataFrame({"estimate": share, "lower": lower, "upper": upper}, list(self.names))
 
@@ -62,15 +68,33 @@ class Prevalence(PresentedFit):
     def specificity(self) -> float:
         return float(1 - self._adjustment.rates[0])
 
-    def conf_int(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
-        """With given rates, `method` may be "profile". NaN if the data contradict the rates."""
-        adjustment = self._adjustment
-        method = method or adjustment.methods[0]
-        check_choice("method", method, adjustment.methods)
-        limits = np.where(
-            _contradicted(adjustment, level), np.nan, adjustment.limits(level, method)
+    @property
+    def _interval_methods(self) -> tuple[str, ...]:
+        return self._adjustment.methods(self.inflation is None)
+
+    def _intervals(self, method: str | None) -> Mapping[str, Interval]:
+        @cache
+        def limits(level: float) -> Floats:
+            found = self._uncut_limits(level, method)
+            return np.where(self._contradicted(level), np.nan, found)
+
+        return {name: Untested(limits, at) for at, name in enumerate(self.names)}
+
+    def _uncut_limits(self, level: float, method: str | None) -> Floats:
+        limits = self._adjustment.limits(
+            level, method or self._interval_methods[0], self._factors(level)
         )
-        return pd.DataFrame(self._own(limits.T).clip(0, 1), list(self.names), ["lower", "upper"])
+        return self._own(limits.T).T
+
+    def _factors(self, level: float) -> Floats:
+        """On the rows behind the whole, and behind each group."""
+        own = self.inflation.factors(level, self.estimates.df) if self.inflation else 1.0
+        return np.full(1 + len(self.cells.groups), own)
+
+    def _contradicted(self, level: float) -> Bools:
+        """Where the whole interval lies outside 0 to 1."""
+        lower, upper = self._uncut_limits(level, None)
+        return np.asarray((upper <= 0) | (lower >= 1))
 
     @property
     def _adjustment(self) -> FromRates | FromChecks:
@@ -80,14 +104,11 @@ class Prevalence(PresentedFit):
         """Without `by`, the one group repeats the whole."""
         return values[: len(self.names)]
 
-    def _tested_against_zero(self) -> list[bool]:
-        return [False] * len(self.names)
-
     def _outcome(self) -> str:
         return self.error.column
 
-    def _is_consistent(self) -> bool:
-        return super()._is_consistent() and len(self.names) in (1, 1 + len(self.cells.groups))
+    def _lengths(self) -> dict[str, int]:
+        return {"parameters": 1 + len(self.cells.groups) if self.by else 1}
 
     def _content(self) -> dict[str, Any]:
         return super()._content() | {
@@ -99,9 +120,10 @@ class Prevalence(PresentedFit):
         }
 
     def _summary(self) -> Summary:
-        table = self.tidy().drop(columns=["statistic", "pvalue"])
+        table = self.tidy()
         table = table.assign(
-            labelled=self.naive["estimate"], rows=self._own(apparent(self.cells)[1])
+            labelled=self.naive["estimate"],
+            rows=self._own(apparent(self.cells)[1]).round().astype(int),
         )
         first, error = table.iloc[0], self.error
         estimate, lower, upper, labelled = (
@@ -113,7 +135,11 @@ class Prevalence(PresentedFit):
         answer += (
             f". Allowing for errors, {found}." if lower else ", which the rates cannot produce."
         )
-        method = self._adjustment.methods[0].replace("_", "-").title()
+        if np.isnan(first["df"]):
+            answer = (
+                f"The true prevalence is {estimate}, with no interval: it rests on one cluster."
+            )
+        method = self._interval_methods[0].replace("_", "-").title()
         note = (
             f"lower and upper bound a 95% interval ({method}); labelled is the uncorrected share."
         )
@@ -126,18 +152,16 @@ class Prevalence(PresentedFit):
             how = "with the given probabilities" if error.probability else "at random"
             assumed = f"Within each label and group, rows were chosen for checking {how}."
         blocks: list[Block] = [
-            Table("Prevalence", table, note, {"rows": "{:,.0f}".format}),
-            self._fit_facts(facts),
+            estimate_table("Prevalence", table, note),
+            self._fit_facts(facts | sampling_facts(self)),
         ]
-        return Summary("True prevalence", answer, blocks, [assumed, "Rows are independent."])
+        return Summary("True prevalence", answer, blocks, [assumed, independence(self)])
 
     def _plots(self) -> dict[str, Callable[..., "Figure"]]:
         def prevalence() -> "Figure":
             from mismeasure.display.intervals import plot_intervals
 
-            names = ["overall", *(f"{self.by} = {group}" for group in self.cells.groups)][
-                : len(self.names)
-            ]
+            names = ["overall", *(f"{self.by} = {group}" for group in self.cells.groups if self.by)]
             tables = {"corrected": self.tidy().set_axis(names), "naive": self.naive.set_axis(names)}
             title = "Prevalence before and after correction, with 95% intervals"
             return plot_intervals(
@@ -153,7 +177,11 @@ def prevalence(
     error: Misclassified,
     *,
     by: str | Sequence[str] | None = None,
+    counts: str | None = None,
+    repeats: str | None = None,
     weights: str | None = None,
+    cluster: str | None = None,
+    survey: Survey | None = None,
 ) -> Prevalence:
     """The share of rows that are truly 1, overall and by group.
 
@@ -161,36 +189,66 @@ def prevalence(
         data: A pandas or polars frame, or a path.
         error: The label, with both rates (known, or as counts) or with checked rows.
         by: A column of groups, or several.
-        weights: A column of frequency weights, or of sampling weights if not whole numbers.
+        counts, repeats, weights, cluster, survey: How the rows were sampled: a column that counts
+            repeated rows, the grouping that it repeats, a column of sampling weights, a column of
+            clusters, or a `mm.Survey`.
     """
     _check_knowledge(error)
     columns = as_names("by", by)
     if not error.truth and fold(error.column) in map(fold, columns):
         raise InputError("The rates do not hold within one value of the label; take it out of by.")
-    cells, findings = Cells.read(data, error, columns, weights)
-    names = ("prevalence", *(f"prevalence[{group}]" for group in cells.groups if columns))
-    adjustment, size = _adjustment(cells, error), len(names)
-    raw, contradicted = adjustment.estimates()[:size], _contradicted(adjustment, 0.95)[:size]
+    sampling = SamplingOptions(counts, repeats, weights, cluster, survey)
+    rows = LabelledRows.read(data, error, columns, sampling)
+    estimates, inflated = _estimates(rows, _adjustment(rows.counts, error), bool(columns))
+    fit = Prevalence(
+        estimates=estimates,
+        nobs=rows.frame.sampling.nobs,
+        row_count=rows.frame.row_count,
+        error=error,
+        cells=rows.counts,
+        by=":".join(columns),
+        inflation=inflated,
+    )
+    of_variance = variance_findings(estimates, rows.frame.sampling)
+    return replace(
+        fit, findings=(*rows.frame.findings, *rows.findings, *_findings(fit), *of_variance)
+    )
+
+
+def _estimates(
+    rows: LabelledRows, adjustment: FromRates | FromChecks, has_groups: bool
+) -> tuple[Estimates, Inflation | None]:
+    names = ["prevalence", *(f"prevalence[{group}]" for group in rows.counts.groups if has_groups)]
+    own, sampling = slice(len(names)), rows.frame.sampling
+    raw, plain, outside = adjustment.estimates(), adjustment.covariance(), adjustment.outside()
+    parameters = [Parameter(name, Role.QUANTITY, bounds=(0, 1)) for name in names]
+    estimates = Estimates.normal(parameters, raw[own].clip(0, 1), (plain + outside)[own, own])
+    if sampling.is_independent:
+        return estimates, None
+    covariance, df = robust_shares(rows, adjustment.contributions(rows), raw)
+    n_rows = np.r_[sampling.nobs, np.bincount(rows.group, sampling.counts)]
+    sizes = covariance.diagonal(), plain.diagonal(), n_rows, apparent(rows.counts)[1]
+    estimates = replace(
+        estimates,
+        covariance=(covariance + outside)[own, own],
+        df=df[own],
+        source=f"sandwich over {sampling}",
+        is_sandwich=True,
+    )
+    return estimates, inflation(*(part[own] for part in sizes))
+
+
+def _findings(fit: Prevalence) -> Iterator[Finding]:
+    names, raw, contradicted = fit.names, fit.raw.to_numpy(), fit._contradicted(0.95)
     if found := list(compress(names, contradicted)):
         message = (
             f"The data contradict the rates for {listing(found)}: errors alone would give more of "
             "one label than was seen, so there is no interval. Check that the rates apply here."
         )
-        findings.append(Finding("rates_contradicted", message))
+        yield Finding("rates_contradicted", message)
     if found := list(compress(names, ((raw < 0) | (raw > 1 + 1e-12)) & ~contradicted)):
         message = f"The estimate of {listing(found)} fell outside 0 to 1 and was cut; see .raw."
-        findings.append(Finding("prevalence_at_boundary", f"{message} Go by the interval."))
-    return Prevalence(
-        names=names,
-        estimates=raw.clip(0, 1),
-        covariance=adjustment.covariance()[:size, :size],
-        nobs=round(cells.weight.sum()),
-        row_count=cells.row_count,
-        error=error,
-        cells=cells,
-        by=":".join(columns),
-        findings=tuple(findings),
-    )
+        yield Finding("prevalence_at_boundary", f"{message} Go by the interval.")
 
 
 def _check_knowledge(error: Misclassified) -> None:
@@ -206,13 +264,8 @@ def _check_knowledge(error: Misclassified) -> None:
         )
 
 
-def _adjustment(cells: Cells, error: Misclassified) -> FromRates | FromChecks:
+def _adjustment(cells: LabelCounts, error: Misclassified) -> FromRates | FromChecks:
     first, second = error.error_rates
     return (
         FromChecks(cells) if first is None or second is None else FromRates(cells, (first, second))
     )
-
-
-def _contradicted(adjustment: FromRates | FromChecks, level: float) -> Any:
-    lower, upper = adjustment.limits(level, adjustment.methods[0])
-    return (upper <= 0) | (lower >= 1)

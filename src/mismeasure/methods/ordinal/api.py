@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from mismeasure.data.dataset import Data
+from mismeasure.data.formula.parse import covariates_in
 from mismeasure.data.knowledge import Misclassified
-from mismeasure.methods.ordinal.options import Request, nodes_of
+from mismeasure.data.survey import SamplingOptions, Survey
+from mismeasure.methods.ordinal.options import OrdinalOptions, nodes_of
 from mismeasure.methods.ordinal.result import OrdinalFit
 from mismeasure.methods.ordinal.stereotype import StereotypeFit
 from mismeasure.results.result import recorded
@@ -19,12 +21,15 @@ def ordinal(
     link: str = "logit",
     levels: Sequence[object] | None = None,
     quadrature: int | Literal["auto", "laplace"] = "auto",
-    weights: str | None = None,
     nominal: str | Sequence[str] | None = None,
     scale: str | Sequence[str] | None = None,
     trend: str | Sequence[str] | None = None,
     trend_scores: Sequence[float] | None = None,
+    counts: str | None = None,
+    repeats: str | None = None,
+    weights: str | None = None,
     cluster: str | None = None,
+    survey: Survey | None = None,
     error: Misclassified | None = None,
 ) -> OrdinalFit:
     """Fit P(Y ≤ k) = F(θ_k − x′β − z′b), so that a positive effect means higher categories.
@@ -36,34 +41,40 @@ def ordinal(
         levels: The categories from lowest to highest, unless they are numbers or ordered.
         quadrature: Nodes for each random effect; 1 is Laplace. "auto" takes as many as a single
             random effect needs, and Laplace for several.
-        weights: A column that counts how often each row occurs.
         nominal: Covariates, as "a + b", with an effect of their own on each threshold.
         scale: Covariates that change the spread of the latent variable.
         trend: Covariates whose effect changes steadily from threshold to threshold.
         trend_scores: Each threshold's place in that trend; 0, 1, 2, ... by default.
-        cluster: A column of clusters for robust errors, in a model without random effects.
+        counts, repeats, weights, cluster, survey: How the rows were sampled: a column that counts
+            repeated rows, the grouping that it repeats, a column of sampling weights, a column of
+            clusters, or a `mm.Survey`.
         error: What is known about wrongly recorded categories of the outcome.
     """
-    request = Request.open(
-        formula,
-        data,
-        link=link,
+    options = OrdinalOptions(
         levels=levels,
+        link=link,
         nodes=nodes_of(quadrature),
-        weights=weights,
-        nominal=nominal,
-        scale=scale,
-        trend=trend,
+        nominal=covariates_in("nominal", nominal),
+        scale=covariates_in("scale", scale),
+        trend=covariates_in("trend", trend),
         trend_scores=trend_scores,
-        cluster=cluster,
         error=error,
     )
-    return OrdinalFit.of(request)
+    sampling = SamplingOptions(counts, repeats, weights, cluster, survey)
+    return OrdinalFit.fit(options.read(formula, data, sampling), options)
 
 
 @recorded
 def stereotype(
-    formula: str, data: Data, *, levels: Sequence[object] | None = None, weights: str | None = None
+    formula: str,
+    data: Data,
+    *,
+    levels: Sequence[object] | None = None,
+    counts: str | None = None,
+    repeats: str | None = None,
+    weights: str | None = None,
+    cluster: str | None = None,
+    survey: Survey | None = None,
 ) -> StereotypeFit:
     """Fit the ordered stereotype model, log(p_k/p_1) = α_k + φ_k x′β with 0 = φ_1 ≤ … ≤ φ_K = 1.
 
@@ -71,6 +82,10 @@ def stereotype(
         formula: Such as "pain ~ dose + age", with no random effects or offset.
         data: A pandas or polars frame, or a path.
         levels: The categories from lowest to highest, unless they are numbers or ordered.
-        weights: A column that counts how often each row occurs.
+        counts, repeats, weights, cluster, survey: How the rows were sampled: a column that counts
+            repeated rows, the grouping that it repeats, a column of sampling weights, a column of
+            clusters, or a `mm.Survey`.
     """
-    return StereotypeFit.of(Request.open(formula, data, levels=levels, weights=weights))
+    options = OrdinalOptions(levels)
+    sampling = SamplingOptions(counts, repeats, weights, cluster, survey)
+    return StereotypeFit.fit(options.read(formula, data, sampling), options)

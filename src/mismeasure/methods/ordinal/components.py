@@ -6,9 +6,10 @@ from scipy.special import expit, logit
 
 from mismeasure.data.arrays import Floats
 from mismeasure.inference.algebra import central_differences
+from mismeasure.inference.estimates import Estimates, Role, unnamed
 from mismeasure.inference.intervals import propagated_interval, wald_interval
 from mismeasure.models.mixed.coordinates import effect_covariance, term_spans
-from mismeasure.models.mixed.model import Model
+from mismeasure.models.mixed.model import CumulativeModel
 
 # Of the latent variable given the effects. Cauchy's distribution has none.
 LINK_VARIANCE = {
@@ -20,9 +21,12 @@ LINK_VARIANCE = {
 
 
 def variance_components(
-    model: Model, values: Floats, covariance: Floats, limits: Floats, level: float
+    model: CumulativeModel, estimates: Estimates, limits: Floats, level: float
 ) -> pd.DataFrame:
-    """For each grouping, on the latent scale. A random slope counts at its mean over the rows."""
+    """For each grouping, on the latent scale. A random slope counts at its mean over the rows.
+
+    `limits` are those of the standard deviations and correlations.
+    """
     terms = {term.name: term for term in model.random}
     encloses = np.array([[name in term.within for name in terms] for term in terms.values()], float)
     residual = LINK_VARIANCE.get(model.link, np.nan)
@@ -37,16 +41,17 @@ def variance_components(
         variance = variances(spreads)
         return np.asarray(encloses @ variance / (variance.sum() + residual))
 
-    own = model.is_spread
-    spreads, clusters = values[own], np.array([len(term.labels) for term in terms.values()])
+    own = estimates.has_role(Role.DEVIATION, Role.CORRELATION)
+    spreads, clusters = (
+        estimates.values[own],
+        np.array([term.n_clusters for term in terms.values()]),
+    )
     variance, icc = variances(spreads), correlations(spreads)
-    if max(model.widths) == 1 and np.isfinite(limits[:, own]).all():
-        lower, upper = propagated_interval(correlations, spreads, *limits[:, own])
+    if max(model.widths) == 1 and np.isfinite(limits).all():
+        lower, upper = propagated_interval(correlations, spreads, *limits)
     else:  # the estimates of one term are far from independent
         jacobian = central_differences(correlations, spreads, 1e-6 * np.abs(spreads) + 1e-12)
-        error = (
-            np.abs(np.diag(jacobian @ np.nan_to_num(covariance[own][:, own]) @ jacobian.T)) ** 0.5
-        )
+        error = estimates.mapped(unnamed(len(icc)), icc, jacobian @ np.eye(len(own))[own]).errors
         inside = np.where(error > 0, icc, np.nan)
         error /= inside * (1 - inside)
         lower, upper = expit(wald_interval(logit(inside), error, level))
@@ -59,7 +64,7 @@ def variance_components(
     return pd.DataFrame(table, pd.Index(list(terms), name="group"))
 
 
-def conditional_modes(model: Model) -> pd.DataFrame:
+def conditional_modes(model: CumulativeModel) -> pd.DataFrame:
     """One row for each effect of each cluster."""
     return pd.concat(
         (
@@ -73,7 +78,7 @@ def conditional_modes(model: Model) -> pd.DataFrame:
                 }
             )
             for term in model.random
-            for at, effect in enumerate(term.effects.names)
+            for at, effect in enumerate(term.effects)
         ),
         ignore_index=True,
     )

@@ -1,21 +1,27 @@
-"""From a request to its arrays, and from those to estimates."""
+"""From a frame to the arrays of a cumulative model, and from those to its maximum."""
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from mismeasure.data.arrays import Floats
-from mismeasure.data.columns import Groups
-from mismeasure.data.errors import InputError, check_limit, quoted
+from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.errors import InputError, check_limit
 from mismeasure.data.findings import Finding
-from mismeasure.data.formula.design import aliased_columns
-from mismeasure.data.formula.parse import RandomTerm
-from mismeasure.inference.links import link_code
+from mismeasure.data.formula.design import Design, aliased_columns
+from mismeasure.data.formula.parse import Formula
+from mismeasure.data.frame import ModelFrame
+from mismeasure.inference.estimates import Estimates, Parameter, unnamed
+from mismeasure.inference.variance import Solution, variance
+from mismeasure.methods.ordinal.intervals import degrees_of_freedom
 from mismeasure.methods.ordinal.knowledge import read_knowledge
-from mismeasure.methods.ordinal.options import Request
-from mismeasure.models.families.cumulative import Columns, Grouping, Sample
-from mismeasure.models.mixed.model import Model, Part, RandomPart, stacked
-from mismeasure.models.mixed.search import Estimate, estimate
+from mismeasure.methods.ordinal.options import OrdinalOptions
+from mismeasure.models.families.cumulative import (
+    FIXED_DESIGNS,
+    CumulativeDesigns,
+    CumulativeRows,
+    random_designs,
+)
+from mismeasure.models.mixed.model import CumulativeModel, RandomEffects
+from mismeasure.models.mixed.profiles import Profiler
+from mismeasure.models.mixed.search import CumulativeOptimum, solve_cumulative
 
 MAX_PARAMETERS = 1_000
 MAX_EFFECTS = 20
@@ -24,96 +30,117 @@ MAX_GRID_CELLS = 30_000_000
 
 
 @dataclass(frozen=True)
-class Solution:
-    """A fitted model with its rows."""
+class FittedRows:
+    """A fitted cumulative model with its rows, of which equal ones are merged."""
 
-    request: Request
-    model: Model
-    sample: Sample
-    estimate: Estimate
-    findings: tuple[Finding, ...]  # those made in reading the rows
+    frame: ModelFrame
+    options: OrdinalOptions
+    model: CumulativeModel
+    rows: CumulativeRows
+    places: Ints  # of the frame's rows among the merged ones
+    optimum: CumulativeOptimum
 
-    def refitted(self, columns: Columns, start: Floats | None, errors: bool) -> Estimate:
+    def solution(self) -> Solution:
+        """With the aliased columns in their places among the effects."""
+        model, own = self.model, self.model.parameters
+        df, profile = (
+            degrees_of_freedom(model, self.rows),
+            Profiler(self.rows, self.optimum, model.roles),
+        )
+        solution = self.optimum.solution(own, self.places, model_df=df, profile=profile)
+        cuts, design = len(model.levels) - 1, model.designs["location"]
+        end = cuts + len(design.kept_names)
+        effects = [*own[cuts:end], *map(Parameter, self.aliased)]
+        effects.sort(key=lambda parameter: design.names.index(parameter.name))
+        return solution.including([*own[:cuts], *effects, *own[end:]])
+
+    @property
+    def aliased(self) -> list[str]:
+        """A column that is also nominal has only moved."""
+        nominal = self.model.columns("nominal")
+        return [
+            name for name in self.model.designs["location"].aliased_names if name not in nominal
+        ]
+
+    def refitted(
+        self, designs: CumulativeDesigns, start: Floats | None, errors: bool
+    ) -> CumulativeOptimum:
         """With other fixed designs, and the same approximation."""
-        return estimate(replace(self.sample, columns=columns), self.estimate.nodes, start, errors)
+        rows = replace(self.rows, designs=designs)
+        return solve_cumulative(rows, self.optimum.nodes, start, errors)
+
+    def estimates_at(self, optimum: CumulativeOptimum) -> Estimates:
+        """Of another model of the same rows."""
+        solution = optimum.solution(unnamed(len(optimum.values)), self.places)
+        return variance(solution, self.frame.sampling)
 
 
-def solve(request: Request) -> Solution:
-    used, link = request.used, link_code(request.link)
-    recorded, levels, findings = request.outcome()
-    recording, truth = read_knowledge(request, recorded, levels)
-    trend_scores = request.scores_of_cuts(len(levels) - 1)
-    (nominal, n), (trend, t), (scale, v) = (
-        Part.identified(*Part.learn(formula, used))
-        for formula in (request.nominal, request.trend, request.scale)
+def fit_cumulative(frame: ModelFrame, options: OrdinalOptions) -> tuple[FittedRows, list[Finding]]:
+    """The fit, and the findings that were made in reading the outcome."""
+    label, levels, findings = options.outcome(frame)
+    error_model, truth = read_knowledge(frame, options.error, label, levels)
+    trend_scores = options.scores_of_cuts(len(levels) - 1)
+    frame, formula = _with_designs(frame, options), frame.formula
+    whole = CumulativeRows.of(frame, options.link, trend_scores, label, truth, error_model)
+    check_limit("parameters", whole.designs.spans[-1].stop, MAX_PARAMETERS)
+    check_limit("random effects for each row", len(whole.designs.random), MAX_EFFECTS)
+    _check_clusters_have_rows(formula, whole)
+    rows, places = whole.merged()
+    _check_terms_differ(formula, rows)
+    optimum = solve_cumulative(rows, _nodes(options.nodes, formula, rows))
+    random = []
+    for at, (term, name) in enumerate(zip(formula.random, random_designs(formula), strict=True)):
+        z, shares = frame.matrices[name], frame.weights / frame.weights.sum()
+        random.append(
+            RandomEffects(
+                frame.designs[name].names,
+                term.groups,
+                frame.used.groups(*term.groups).labels,
+                rows.n_clusters(rows.groupings[at]),
+                *optimum.modes[at],
+                moments=(z.T * shares) @ z,
+                within=_enclosing(formula, rows, at),
+            )
+        )
+    model = CumulativeModel(
+        options.link, levels, frame.designs, trend_scores, tuple(random), error_model
     )
-    location, x = Part.identified(*Part.learn(request.formula, used), beside=n)
-    fixed = len(trend_scores) * (1 + n.shape[1]) + x.shape[1] + t.shape[1] + v.shape[1]
-    check_limit("parameters", fixed, MAX_PARAMETERS)
-    weights = np.array(used.weights(request.weights))
-    terms = [_random_term(term, request, weights) for term in request.formula.random]
-    z = stacked([matrix for _, matrix, _ in terms], len(used))
-    check_limit("random effects for each row", len(z), MAX_EFFECTS)
-    sample = Sample(
-        link,
-        Columns(x, n, t, v, location.design.offset(used), z, trend_scores),
-        tuple(Grouping(groups.codes, len(groups.labels), m.shape[1]) for _, m, groups in terms),
-        weights,
-        recorded,
-        truth,
-        recording,
-        _clusters(request, request.cluster).codes if request.cluster else None,
-    ).collapsed()
-    _check_terms_differ(request, sample)
-    fitted = estimate(sample, _nodes(request, sample))
-    random = tuple(
-        RandomPart(
-            part,
-            term.groups,
-            groups.labels,
-            *fitted.modes[at],
-            moments=(matrix.T * weights) @ matrix / weights.sum(),
-            within=_enclosing(request, sample, at),
-        )
-        for at, (term, (part, matrix, groups)) in enumerate(
-            zip(request.formula.random, terms, strict=True)
-        )
-    )
-    parts = location, nominal, trend, scale
-    model = Model(request.link, request.response, levels, *parts, trend_scores, random, recording)
-    return Solution(request, model, sample, fitted, (*used.findings, *findings))
+    return FittedRows(frame, options, model, rows, places, optimum), findings
 
 
-def _clusters(request: Request, *names: str) -> Groups:
-    groups = request.used.groups(*names)
-    if len(groups.labels) < 2:
-        raise InputError(f"{quoted(':'.join(names))} has only one value, so it makes no clusters.")
-    return groups
+def _with_designs(frame: ModelFrame, options: OrdinalOptions) -> ModelFrame:
+    formula, learnt = frame.formula, {}
+    for name, side in options.sides.items():
+        learnt[name] = Design.identified(*Design.learn(side, frame.used))
+    design, matrix = Design.learn(formula, frame.used)
+    learnt["location"] = design.identified(matrix, beside=learnt["nominal"][1])
+    for name in FIXED_DESIGNS:
+        frame = frame.with_design(name, *learnt[name])
+    for name, term in zip(random_designs(formula), formula.random, strict=True):
+        design, matrix = Design.learn(term.effects, frame.used)
+        if aliased_columns(matrix).any():
+            raise InputError(f"The effects in {term} are collinear or constant; take one out.")
+        frame = frame.with_design(name, design, matrix)
+    return frame
 
 
-def _random_term(
-    term: RandomTerm, request: Request, weights: Floats
-) -> tuple[Part, Floats, Groups]:
-    groups = _clusters(request, *term.groups)
-    if len(groups.labels) == len(weights) and weights.max() <= 1:
-        raise InputError(
-            f"Every cluster of {term} has one row, so its effect cannot be told from the row's own "
-            "variation; take it out of the formula."
-        )
-    part, matrix = Part.learn(term.effects, request.used)
-    if aliased_columns(matrix).any():
-        raise InputError(f"The effects in {term} are collinear or constant; take one out.")
-    return part, matrix, groups
+def _check_clusters_have_rows(formula: Formula, rows: CumulativeRows) -> None:
+    for term, grouping in zip(formula.random, rows.groupings, strict=True):
+        if rows.n_clusters(grouping) == rows.weights.sum():
+            raise InputError(
+                f"Every cluster of {term} has one row, so its effect cannot be told from the row's "
+                "own variation; take it out of the formula."
+            )
 
 
-def _enclosing(request: Request, sample: Sample, at: int) -> tuple[str, ...]:
-    own, pairs = sample.groupings[at], zip(request.formula.random, sample.groupings, strict=True)
+def _enclosing(formula: Formula, rows: CumulativeRows, at: int) -> tuple[str, ...]:
+    own, pairs = rows.groupings[at], zip(formula.random, rows.groupings, strict=True)
     names = (":".join(term.groups) for term, other in pairs if own.determines(other.codes))
     return tuple(dict.fromkeys(names))
 
 
-def _check_terms_differ(request: Request, sample: Sample) -> None:
-    terms = list(zip(request.formula.random, sample.groupings, strict=True))
+def _check_terms_differ(formula: Formula, rows: CumulativeRows) -> None:
+    terms = list(zip(formula.random, rows.groupings, strict=True))
     for at, (first, own) in enumerate(terms):
         for second, other in terms[:at]:
             shared = set(first.effects.terms) & set(second.effects.terms)
@@ -124,17 +151,17 @@ def _check_terms_differ(request: Request, sample: Sample) -> None:
                 )
 
 
-def _nodes(request: Request, sample: Sample) -> int | None:
-    effects, nodes = len(sample.columns.random), request.nodes
+def _nodes(nodes: int | None, formula: Formula, rows: CumulativeRows) -> int | None:
+    effects = len(rows.designs.random)
     if nodes is None or nodes == 1 or not effects:
         return nodes if effects == 1 else 1
-    if len({term.groups for term in request.formula.random}) > 1:
+    if len({term.groups for term in formula.random}) > 1:
         raise InputError(
             "Quadrature needs all random effects to share one grouping; for nested or crossed "
             "ones leave quadrature at 'auto', which is Laplace."
         )
     points, advice = nodes**effects, "; use fewer nodes"
     check_limit("points in the quadrature grid", points, MAX_GRID, advice)
-    cells = points * effects * sample.groupings[0].count
+    cells = points * effects * rows.groupings[0].count
     check_limit("quadrature points times random effects", cells, MAX_GRID_CELLS, advice)
     return nodes

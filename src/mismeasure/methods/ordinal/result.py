@@ -1,183 +1,78 @@
 """A fitted cumulative link model, and all that can be asked of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import stdtr
 
-from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Data
-from mismeasure.data.errors import InputError, check_choice, check_fraction
-from mismeasure.data.formula.parse import Formula, Term
+from mismeasure.data.errors import InputError, check_choice
+from mismeasure.data.formula.parse import Formula
+from mismeasure.data.frame import ModelFrame
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.summary import Summary
-from mismeasure.inference.identifiability import without
-from mismeasure.methods.ordinal import components, plots, summary
-from mismeasure.methods.ordinal.checks import goodness
-from mismeasure.methods.ordinal.checks import terms as checks
-from mismeasure.methods.ordinal.checks.sensitivity import RATES, sensitivity
-from mismeasure.methods.ordinal.findings import aliased, diagnose, refuse_outliers
-from mismeasure.methods.ordinal.fitting import Solution, solve
-from mismeasure.methods.ordinal.intervals import (
-    approximate_limits,
-    degrees_of_freedom,
-    needs_profile,
-)
-from mismeasure.methods.ordinal.options import Request
+from mismeasure.inference.estimates import Role
+from mismeasure.methods.ordinal import findings, plots, summary
+from mismeasure.methods.ordinal.checks import goodness, terms
+from mismeasure.methods.ordinal.checks.sensitivity import RATES, under_assumed_rates
+from mismeasure.methods.ordinal.fitting import FittedRows, fit_cumulative
+from mismeasure.methods.ordinal.intervals import needs_profile
+from mismeasure.methods.ordinal.options import OrdinalOptions
+from mismeasure.methods.ordinal.state import CategoryState, OrdinalState
 from mismeasure.methods.ordinal.stereotype import StereotypeFit
-from mismeasure.models.mixed.model import Model, Role
-from mismeasure.models.mixed.prediction import predict, prediction_frame, rows_to_predict
-from mismeasure.models.mixed.profiles import profile
-from mismeasure.results import anova as comparison
+from mismeasure.models.families.cumulative import CumulativeDesigns
+from mismeasure.results import anova
 from mismeasure.results.effects import marginal_effects
-from mismeasure.results.grid import Covariates
-from mismeasure.results.legacy import PresentedFit
 from mismeasure.results.result import recorded, require_rows
 from mismeasure.results.sensitivity import Sensitivity
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-METHODS = ("auto", "wald", "profile")
+EFFECTS = ("mode", "zero", "marginal")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class OrdinalFit(PresentedFit):
-    """The result of `mm.ordinal`.
-
-    `values` and the arrays beside it follow `model.names`. They lack aliased columns, and hold
-    where the search stopped for a parameter that is undetermined, which is enough to predict from.
-    """
+class OrdinalFit(OrdinalState):
+    """The result of `mm.ordinal`."""
 
     kind = "ordinal"
 
-    model: Model
-    values: Floats
-    value_covariance: Floats
-    degrees: Floats
-    profiled: Bools  # whether the default interval is a profile interval
-    nodes: int
-    cluster: str | None
-    saved_limits: Floats | None = None  # the default 95% limits, once the rows are gone
-    solution: Solution | None = field(default=None, metadata=NOT_SAVED)
+    fitted: FittedRows | None = field(default=None, metadata=NOT_SAVED)
 
     @classmethod
-    def of(cls, request: Request) -> Self:
-        solution = solve(request)
-        refuse_outliers(solution)
-        model, fitted, cuts = solution.model, solution.estimate, len(solution.model.levels) - 1
-        location = [*model.location.names, *aliased(solution)]
-        location.sort(key=model.location.design.names.index)
-        names = [*model.names[:cuts], *location, *model.names[cuts + len(model.location.kept) :]]
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise InputError(f"Two parameters would be called {twice!r}; rename the column.")
-        at = pd.Index(model.names).get_indexer(pd.Index(names))
-        hidden = (at < 0) | fitted.undetermined[at]
-        estimates, covariance = without(hidden, fitted.values[at], fitted.covariance[at][:, at])
-        return cls(
-            names=tuple(names),
-            estimates=estimates,
-            covariance=covariance,
-            nobs=request.nobs,
-            row_count=request.row_count,
-            loglik=fitted.loglik,
-            n_parameters=len(fitted.values) - fitted.flat * fitted.is_structural,
-            convergence=fitted.convergence,
-            undetermined=tuple(np.compress(hidden, names).tolist()),
-            findings=diagnose(solution),
-            model=model,
-            values=fitted.values,
-            value_covariance=fitted.covariance,
-            degrees=degrees_of_freedom(model, solution.sample),
-            profiled=needs_profile(model, fitted) & (request.cluster is None),
-            nodes=fitted.nodes,
-            cluster=request.cluster,
-            solution=solution,
+    def fit(cls, frame: ModelFrame, options: OrdinalOptions) -> Self:
+        fitted, of_outcome = fit_cumulative(frame, options)
+        findings.refuse_outliers(fitted)
+        model, optimum = fitted.model, fitted.optimum
+        return cls.of(
+            fitted.frame,
+            fitted.solution(),
+            [*of_outcome, *findings.of_cumulative(fitted)],
+            n_parameters=len(optimum.values) - (optimum.flat if optimum.is_structural else 0),
+            profiled=tuple(compress(model.names, needs_profile(model, optimum))),
+            levels=model.levels,
+            link=model.link,
+            trend_scores=model.trend_scores,
+            random=model.random,
+            error_model=model.error_model,
+            nodes=optimum.nodes,
+            options=options,
+            fitted=fitted,
+            fitter=partial(cls.fit, options=options),
         )
-
-    @property
-    def request(self) -> Request | None:
-        return self.solution.request if self.solution else None
-
-    @property
-    def levels(self) -> tuple[str, ...]:
-        return self.model.levels
-
-    @property
-    def coef(self) -> "pd.Series[float]":
-        return self.params[self.named(Role.LOCATION)]
-
-    @property
-    def thresholds(self) -> "pd.Series[float]":
-        return self.params[self.named(Role.THRESHOLD)]
-
-    @property
-    def matrix(self) -> pd.DataFrame:
-        """P(recorded | true), as given or estimated."""
-        chances = self.model.matrix(np.array(self.params[self.model.names], np.float64))
-        table = pd.DataFrame(chances, list(self.levels), list(self.levels))
-        return table.rename_axis(index="true", columns="recorded")
-
-    def named(self, *roles: Role) -> list[str]:
-        """The names of the parameters in these roles."""
-        role_of = dict(zip(self.model.names, self.model.roles, strict=True))
-        return [name for name in self.names if role_of.get(name, Role.LOCATION) in roles]
-
-    def conf_int(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
-        """By "wald" or "profile". "auto" profiles only where standard errors would mislead."""
-        check_choice("method", method, METHODS)
-        check_fraction("level", level)
-        if (level, method) not in self._limits:
-            self._limits[level, method] = self._compute_limits(level, method)
-        table = pd.DataFrame(self._limits[level, method].T, self.model.names, ["lower", "upper"])
-        return table.drop(list(self.undetermined), errors="ignore").reindex(list(self.names))
 
     @recorded
     def with_profile_intervals(self) -> Self:
         """The same fit, with profile intervals throughout its tables, summary and report."""
-        return replace(self, profiled=self._can_be_profiled())
-
-    def tidy(self, level: float = 0.95) -> pd.DataFrame:
-        table = super().tidy(level)
-        degrees = pd.Series(self.degrees, self.model.names).reindex(table.index)
-        return table.assign(pvalue=2 * stdtr(degrees, -table["statistic"].abs()))
-
-    def odds_ratios(self, level: float = 0.95, method: str = "auto") -> pd.DataFrame:
-        """The factor by which one more unit multiplies the odds of a higher category.
-
-        A nominal covariate has one for each threshold; a trend's is per step of its scores.
-        """
-        if self.model.link != "logit":
-            raise InputError(f"Odds ratios need the logit link, not {self.model.link}.")
-        table = pd.concat([self.params.rename("odds_ratio"), self.conf_int(level, method)], axis=1)
-        nominal = self.named(Role.NOMINAL)
-        table.loc[nominal] = -table.loc[nominal, ["odds_ratio", "upper", "lower"]].to_numpy()
-        with np.errstate(over="ignore"):
-            table = table.loc[self.named(Role.LOCATION, Role.NOMINAL, Role.TREND)].apply(np.exp)
-        return table.rename_axis("term")
-
-    def variance_components(self, level: float = 0.95) -> pd.DataFrame:
-        """For each grouping: clusters, latent variance and its share, icc and its limits."""
-        self._need_random_effects()
-        limits = self.conf_int(level).loc[self.model.names].to_numpy(np.float64).T
-        uncertainty = self.value_covariance, limits
-        return components.variance_components(self.model, self.values, *uncertainty, level)
-
-    @property
-    def icc(self) -> "pd.Series[float]":
-        """The latent correlation of two rows in one cluster, for each grouping."""
-        return self.variance_components()["icc"]
-
-    def random_effects(self) -> pd.DataFrame:
-        """Conditional modes, with errors that take the parameters as known."""
-        self._need_random_effects()
-        return components.conditional_modes(self.model)
+        require_rows(self.solution)
+        return replace(self, profiled=tuple(compress(self.names, ~self.estimates.undetermined)))
 
     def predict(
         self, data: Data = None, effects: str = "mode", recorded: bool = False
@@ -191,56 +86,76 @@ class OrdinalFit(PresentedFit):
                 all. The column `effects` says what each row received.
             recorded: For a misclassified outcome, predict the recorded category, not the true one.
         """
-        dataset, unseen = rows_to_predict(data, self._inputs(), self.request)
-        chances, notes = predict(self.model, self.values, dataset, effects, unseen)
+        check_choice("effects", effects, EFFECTS)
+        rows, unseen = self._rows_to_predict(data)
+        model, values, notes = self.model, self._values, dict[str, Any]()
+        frame = ModelFrame.of_new_rows(self.designs, rows, unseen)
+        designs, codes = (
+            CumulativeDesigns.of(frame, self.trend_scores),
+            model.unknown_clusters(len(rows)),
+        )
+        for at, term in enumerate(self.random):
+            if effects == "mode" and all(name in rows.header for name in term.groups):
+                codes[at] = rows.groups(*term.groups).recode(term.labels)
+        if self.random:
+            n_known = np.sum([own >= 0 for own in codes], axis=0)
+            received = np.select([n_known == 0, n_known < len(codes)], [0, 1], 2)
+            names = ["zero" if effects == "zero" else "marginal", "partial", "mode"]
+            notes["effects"] = pd.Categorical.from_codes(received, pd.Index(names))
+        if model.columns("nominal") or model.columns("trend"):
+            notes["crossed"] = (np.diff(designs.predictors(values)[0]) < -1e-3).any(axis=1)
+        probabilities = model.probabilities(values, designs, None if effects == "zero" else codes)
         if recorded:
-            chances = chances @ self.model.matrix(self.values)
-        return prediction_frame(chances, self.levels, dataset.index).assign(**notes)
+            probabilities = probabilities @ model.matrix(values)
+        return self._predicted(probabilities, rows).assign(**notes)
 
     def marginal_effects(self, effects: str = "marginal", level: float = 0.95) -> pd.DataFrame:
         """The mean change in each category's probability: per unit, or from the reference level."""
         check_choice("effects", effects, ("marginal", "zero"))
-        return marginal_effects(require_rows(self.solution), self.degrees, effects, level)
+
+        def average(rows: ModelFrame, shares: Floats) -> Floats:
+            own = self.model.average(self._values, rows, shares, effects == "marginal")
+            return np.column_stack([own[:, 0], own[:, 1:] @ np.eye(len(self.names))[self._fitted]])
+
+        return marginal_effects(
+            require_rows(self.frame), self.estimates, average, self.levels, level
+        )
 
     @recorded
     def goodness_of_fit(
         self, groups: int = 10, within: str | None = None
     ) -> goodness.GoodnessOfFit:
         """Test whether groups by predicted mean score, formed within clusters, add to the model."""
-        return goodness.goodness_of_fit(require_rows(self.solution), groups, within)
+        return goodness.goodness_of_fit(require_rows(self.fitted), groups, within)
 
     @recorded
-    def proportional_odds_test(self) -> checks.TermCheck:
+    def proportional_odds_test(self) -> terms.TermCheck:
         """Test that every effect is the same at all thresholds: overall, by term, and Brant's."""
-        return checks.proportional_odds(require_rows(self.solution))
+        return terms.proportional_odds(require_rows(self.fitted))
 
     @recorded
-    def scale_test(self) -> checks.TermCheck:
+    def scale_test(self) -> terms.TermCheck:
         """Test that no covariate changes the spread of the latent variable."""
-        return checks.constant_scale(require_rows(self.solution))
+        return terms.constant_scale(require_rows(self.fitted))
 
     @recorded
-    def compare(self, *others: "OrdinalFit | StereotypeFit") -> comparison.Comparison:
-        """AIC and BIC of fits to the same rows, with likelihood-ratio tests of nested ones."""
-        return comparison.compare([self, *others])
-
-    @recorded
-    def alternatives(self) -> comparison.Comparison:
+    def alternatives(self) -> anova.Comparison:
         """Compare proportional odds with trend odds, nominal effects and the stereotype model."""
-        request, every = require_rows(self.request), Formula(terms=self.formula.terms)
+        frame, options = require_rows(self.frame), require_rows(self.options)
+        every = Formula(terms=self.formula.terms)
         if len(self.levels) < 3 or not every.terms:
             raise InputError("The models differ only with three categories and a covariate.")
-        if request.nominal.terms or request.trend.terms:
+        if options.nominal.terms or options.trend.terms:
             raise InputError("Start from a fit without nominal or trend effects.")
-        fits: dict[str, OrdinalFit | StereotypeFit] = {
+        fits: dict[str, CategoryState] = {
             "proportional odds": self,
-            "trend odds": self.of(replace(request, trend=every)),
+            "trend odds": self.fit(frame, replace(options, trend=every)),
         }
         if len(self.levels) > 3:
-            fits["nominal effects"] = self.of(replace(request, nominal=every))
-        if not any([self.formula.random, self.formula.offsets, request.error, request.scale.terms]):
-            fits["stereotype"] = StereotypeFit.of(request)
-        return comparison.compare(list(fits.values()), list(fits))
+            fits["nominal effects"] = self.fit(frame, replace(options, nominal=every))
+        if not any([self.formula.random, self.formula.offsets, options.error, options.scale.terms]):
+            fits["stereotype"] = StereotypeFit.fit(frame, options)
+        return anova.compare(list(fits.values()), list(fits))
 
     @recorded
     def sensitivity(
@@ -253,108 +168,35 @@ class OrdinalFit(PresentedFit):
         level: float = 0.95,
     ) -> Sensitivity:
         """One parameter, by default the first effect, under assumed rates of one-step errors."""
-        solution = require_rows(self.solution)
-        return sensitivity(solution, self.degrees, term, {"down": down, "up": up}, threshold, level)
+        grid = {"down": down, "up": up}
+        return under_assumed_rates(require_rows(self.fitted), term, grid, threshold, level)
 
-    @property
-    def formula(self) -> Formula:
-        return self.model.formula
-
-    @property
-    def required_terms(self) -> tuple[Term, ...]:
-        """Terms that also have a nominal, trend or random effect."""
-        held = [p for p in self.model.parts[1:] if p is not self.model.scale]
-        terms = {term for part in held for term in part.design.formula.terms}
-        return tuple(term for term in self.formula.terms if term in terms)
-
-    @property
-    def has_likelihood(self) -> bool:
-        return self.cluster is None
-
-    def parameters_of(self, term: Term) -> list[str]:
-        return self.model.location.names_of(term)
-
-    def degrees_of(self, names: Sequence[str]) -> float:
-        """The fewest degrees of freedom of these parameters: finite if only clusters inform one."""
-        return float(min(self.degrees[self.model.names.index(name)] for name in names))
-
-    def refit(self, terms: str | Sequence[str | Term]) -> Self:
-        """The same rows and options with other fixed terms, as "a + b" or a list."""
-        return self.of(require_rows(self.request).with_terms(terms))
-
-    def _contestant(self, laplace: bool = False) -> comparison.Contestant:
-        request, model = require_rows(self.request), self.model
+    def _candidate(self, laplace: bool = False) -> anova.Candidate:
+        options, error_model = require_rows(self.options), self.error_model
         if laplace and self.nodes > 1:
-            return self.of(replace(request, nodes=1))._contestant()
+            return self.fit(require_rows(self.frame), replace(options, nodes=1))._candidate()
         # A nominal effect holds a trend, and both hold one effect for all thresholds.
-        implied = {name for n in model.nominal.names for name in (n, f"trend({n})")}
-        recording = model.recording
-        if recording.is_free:
+        implied = {name for n in self.model.columns("nominal") for name in (n, f"trend({n})")}
+        if error_model.is_free:
             implied |= {"down", "up", "down_and_up"}
-        return comparison.Contestant(
-            label=request.label,
+        return anova.Candidate(
+            label=options.label(self.formula),
             fit=self,
-            request=request,
-            family=(model.link, frozenset(self.formula.offsets), recording.known.tobytes()),
-            parameters=frozenset([*model.names, *implied]),
-            bounded=frozenset(self.named(Role.DEVIATION, Role.RATE)),
-            is_laplace=bool(model.random) and self.nodes == 1,
-            validation=recording.counts.sum(),
+            data=self._likelihood_data(error_model.counts.sum()),
+            family=(self.link, frozenset(self.formula.offsets), error_model.known.tobytes()),
+            parameters=frozenset([*self.model.names, *implied]),
+            bounded=frozenset(self.estimates.named(Role.DEVIATION, Role.RATE)),
+            is_laplace=bool(self.random) and self.nodes == 1,
         )
 
-    def _need_random_effects(self) -> None:
-        if not self.model.random:
-            raise InputError("This model has no random effects; add one, as in '+ (1 | school)'.")
-
-    def _can_be_profiled(self) -> Bools:
-        if not self.has_likelihood:
-            raise InputError("Profile intervals would ignore the clusters; use Wald intervals.")
-        return ~require_rows(self.solution).estimate.undetermined
-
-    @cached_property
-    def _limits(self) -> dict[tuple[float, str], Floats]:
-        return {} if self.saved_limits is None else {(0.95, "auto"): self.saved_limits}
-
-    def _compute_limits(self, level: float, method: str) -> Floats:
-        errors = np.sqrt(self.value_covariance.diagonal())
-        limits = approximate_limits(self.model, self.values, errors, self.degrees, level)
-        wanted = self.profiled & (method == "auto")
-        if method == "profile":
-            wanted = self._can_be_profiled()
-        if not wanted.any():
-            return limits
-        solution = require_rows(self.solution)
-        profiled = profile(solution.sample, solution.estimate, self.model.roles, wanted, level)
-        return np.where(wanted, profiled, limits)
-
-    def _tested_against_zero(self) -> list[bool]:
-        tested = self.named(Role.LOCATION, Role.NOMINAL, Role.TREND, Role.SCALE)
-        return [name in tested for name in self.names]
-
-    def _for_saving(self) -> Self:
-        self.conf_int()
-        return replace(self, saved_limits=self._limits[0.95, "auto"])
-
-    def _is_consistent(self) -> bool:
-        size = len(self.model.names)
-        shapes = {self.values.shape, self.degrees.shape, self.profiled.shape}
-        is_square = self.value_covariance.shape == (size, size)
-        return super()._is_consistent() and shapes == {(size,)} and is_square
-
-    def _inputs(self) -> list[str]:
-        return self.model.covariates
-
-    def _outcome(self) -> str:
-        return self.model.response
-
     def _content(self) -> dict[str, Any]:
-        content = {"formula": str(self.formula), "link": self.model.link, "levels": self.levels}
+        content = {"formula": str(self.formula), "link": self.link, "levels": self.levels}
         more: dict[str, Any] = {}
-        if self.model.link == "logit":
+        if self.link == "logit":
             more["odds_ratios"] = self.odds_ratios()
-        if self.model.random:
+        if self.random:
             more |= {"quadrature": self.nodes, "variance_components": self.variance_components()}
-        if not self.model.recording.is_exact:
+        if not self.error_model.is_exact:
             more["matrix"] = self.matrix
         return content | super()._content() | more
 
@@ -363,16 +205,10 @@ class OrdinalFit(PresentedFit):
 
     def _plots(self) -> dict[str, Callable[..., "Figure"]]:
         drawn: dict[str, Callable[..., Figure]] = {}
-        if self.solution and self.model.covariates:
-            predicted = partial(self.predict, effects="marginal")
-            covariates = partial(Covariates.of, self.solution.request, self.model.parts)
-            drawn["probabilities"] = partial(
-                plots.probabilities, predicted, covariates, self._outcome()
-            )
-        if self.model.random:
+        if self.fitted and self._inputs():
+            drawn["probabilities"] = partial(plots.probabilities, self, self.model, self._values)
+        if self.random:
             drawn["clusters"] = partial(plots.clusters, self.model)
-        if (solution := self.solution) and self.model.covariates:
-            drawn["fit"] = lambda groups=10, within=None: plots.observed_and_expected(
-                *goodness.grouped_counts(solution, groups, within)
-            )
+        if self.fitted and self._inputs():
+            drawn["fit"] = partial(goodness.plot_fit, self.fitted)
         return drawn

@@ -6,6 +6,7 @@ from mismeasure.data.dataset import Data
 from mismeasure.data.errors import check_choice
 from mismeasure.data.knowledge import Misclassified
 from mismeasure.data.labels import check_binary
+from mismeasure.data.survey import SamplingOptions, Survey
 from mismeasure.results.result import recorded
 
 METHODS = ("likelihood", "design", "score")
@@ -20,8 +21,11 @@ def regress(
     *,
     error: Misclassified,
     method: str | None = None,
-    cluster: str | None = None,
+    counts: str | None = None,
+    repeats: str | None = None,
     weights: str | None = None,
+    cluster: str | None = None,
+    survey: Survey | None = None,
     **options: Any,
 ) -> Any:
     """Regression in which the outcome, or one regressor, is a two-valued label with errors.
@@ -34,25 +38,21 @@ def regress(
         error: Which column is wrong, and what is known about its errors.
         method: design (the default with checked rows), likelihood or score; with an instrument,
             moments, linear, kernel, sieve or minimum_distance; or bounds.
-        cluster: A column of groups within which rows may be correlated.
-        weights: A column of frequency weights, or of sampling weights if not whole numbers.
+        counts, repeats, weights, cluster, survey: How the rows were sampled: a column that counts
+            repeated rows, the grouping that it repeats, a column of sampling weights, a column of
+            clusters, or a `mm.Survey`.
         **options: For the likelihood, `covariance` and `truth_model`; for the design method,
             also `strata`, `guess` and `tuning`. The instrument methods have their own.
     """
     check_binary(error)
     if method is not None:
         check_choice("method", method, (*METHODS, *INSTRUMENT_METHODS))
-    request: dict[str, Any] = {
-        "family": family,
-        "method": method,
-        "cluster": cluster,
-        "weights": weights,
-    }
+    arguments = error, family, method, SamplingOptions(counts, repeats, weights, cluster, survey)
     # Each half is imported only when it is used; most instrument methods need no compiler.
     if error.instrument is not None or method in INSTRUMENT_METHODS:
         from mismeasure.methods.regression.instrument.api import regress_with_instrument
 
-        return regress_with_instrument(formula, data, error=error, **request, **options)
+        return regress_with_instrument(formula, data, *arguments, options)
     from mismeasure.methods.regression.choice import regress_without_instrument
 
-    return regress_without_instrument(formula, data, error=error, **request, **options)
+    return regress_without_instrument(formula, data, *arguments, options)

@@ -1,19 +1,29 @@
 """The arrays that a cumulative model is fitted to."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.models.error_model import Recording
+from mismeasure.data.columns import is_constant_within, merged_rows, representatives
+from mismeasure.data.formula.parse import Formula
+from mismeasure.data.frame import ModelFrame
+from mismeasure.data.sampling import clusters_of
+from mismeasure.inference.links import link_code
+from mismeasure.models.error_model import ErrorModel
+
+FIXED_DESIGNS = ("location", "nominal", "trend", "scale")
+
+
+def random_designs(formula: Formula) -> list[str]:
+    """The names of the random terms' designs."""
+    return [f"random {at}" for at in range(len(formula.random))]
 
 
 @dataclass(frozen=True)
-class Columns:
+class CumulativeDesigns:
     """The designs, none with an intercept, of P(Y ≤ k) = F((cut_k − η − z′b)/s).
 
     cut_k = θ_k + nominal · γ_k − trend_scores_k trend · κ, η = location · β + offset and
@@ -27,6 +37,13 @@ class Columns:
     offset: Floats
     random: Floats  # z: (effects, rows)
     trend_scores: Floats  # (K − 1,)
+
+    @classmethod
+    def of(cls, frame: ModelFrame, trend_scores: Floats) -> Self:
+        location, nominal, trend, scale = (frame.matrices[name] for name in FIXED_DESIGNS)
+        effects = (frame.matrices[name].T for name in random_designs(frame.formula))
+        random = np.ascontiguousarray(np.vstack([np.empty((0, len(location))), *effects]))
+        return cls(location, nominal, trend, scale, frame.offset, random, trend_scores)
 
     @property
     def spans(self) -> list[slice]:
@@ -83,7 +100,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Grouping:
-    """One random term: `width` correlated effects for each of `count` clusters."""
+    """One random term: `width` correlated effects for each of `count` distinct clusters."""
 
     codes: Ints
     count: int
@@ -91,72 +108,81 @@ class Grouping:
 
     @property
     def first_rows(self) -> Ints:
-        return representatives(self.codes, self.count)
+        return representatives(self.codes)
 
     def determines(self, column: Floats | Ints) -> bool:
-        """Whether a column is constant within the clusters."""
-        return bool((column[self.first_rows][self.codes] == column).all())
+        return is_constant_within(self.codes, column)
 
 
 @dataclass(frozen=True)
-class Sample:
+class CumulativeRows:
     link: int
-    columns: Columns
+    designs: CumulativeDesigns
     groupings: tuple[Grouping, ...]
     weights: Floats
-    recorded: Ints
+    repeats: Floats | None  # how many independent clusters each row's own stands for
+    label: Ints
     truth: Ints  # the true category of a checked row, else −1
-    recording: Recording
-    clusters: Ints | None = None  # for robust errors
+    error_model: ErrorModel
+
+    @classmethod
+    def of(
+        cls,
+        frame: ModelFrame,
+        link: str,
+        trend_scores: Floats,
+        label: Ints,
+        truth: Ints,
+        error_model: ErrorModel,
+    ) -> Self:
+        groupings = []
+        for term, name in zip(frame.formula.random, random_designs(frame.formula), strict=True):
+            groups = clusters_of(frame.used, *term.groups)
+            groupings.append(
+                Grouping(groups.codes, len(groups.labels), frame.matrices[name].shape[1])
+            )
+        repeats = frame.sampling.repeats if groupings else None
+        designs = CumulativeDesigns.of(frame, trend_scores)
+        return cls(
+            link_code(link),
+            designs,
+            tuple(groupings),
+            frame.weights,
+            repeats,
+            label,
+            truth,
+            error_model,
+        )
 
     @property
     def categories(self) -> int:
-        return len(self.columns.trend_scores) + 1
+        return len(self.designs.trend_scores) + 1
 
     @property
     def kinds(self) -> Ints:
-        """Rows are of one kind if their recorded and true categories agree."""
-        return (self.truth + 1) * self.categories + self.recorded
+        """Rows are of one kind if their labels and true categories agree."""
+        return (self.truth + 1) * self.categories + self.label
 
-    def collapsed(self) -> Self:
-        """The same likelihood with equal rows merged into weights."""
+    def n_clusters(self, grouping: Grouping) -> int:
+        """With their repeats."""
+        if self.repeats is None:
+            return grouping.count
+        return round(float(self.repeats[grouping.first_rows].sum()))
+
+    def merged(self) -> tuple[Self, Ints]:
+        """The same likelihood with equal rows merged into weights, and each row's place in it."""
         codes = [self.kinds, *(grouping.codes for grouping in self.groupings)]
-        codes += [] if self.clusters is None else [self.clusters]
-        rows, weights = distinct_rows([*codes, *self.columns.each()], self.weights)
+        rows, weights, places = merged_rows([*codes, *self.designs.each()], self.weights)
         # The kernel is quickest on long runs of rows of one kind.
         order = np.argsort(self.kinds[rows].astype(np.int16), kind="stable")
         rows = rows[order]
-        return replace(
+        merged = replace(
             self,
-            columns=self.columns.take(rows),
+            designs=self.designs.take(rows),
             groupings=tuple(replace(g, codes=g.codes[rows]) for g in self.groupings),
             weights=weights[order],
-            recorded=self.recorded[rows],
+            repeats=None if self.repeats is None else self.repeats[rows],
+            label=self.label[rows],
             truth=self.truth[rows],
-            clusters=None if self.clusters is None else self.clusters[rows],
         )
-
-
-def representatives(codes: Ints, count: int) -> Ints:
-    """One row for each code."""
-    rows = np.zeros(count, np.intp)
-    rows[codes] = np.arange(len(codes))
-    return rows
-
-
-def row_codes(columns: Iterable[Floats | Ints], rows: int) -> tuple[Ints, int]:
-    """Codes that are equal for equal rows, by a 64-bit hash, and how many there are."""
-    key = np.zeros(rows, np.uint64)
-    for column in columns:
-        key ^= (column + 0.0).view(np.uint64)
-        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64
-            key ^= key >> np.uint64(30)
-            key *= np.uint64(multiplier)
-    codes, distinct = pd.factorize(key)
-    return codes, len(distinct)
-
-
-def distinct_rows(columns: Iterable[Floats | Ints], weights: Floats) -> tuple[Ints, Floats]:
-    """One row of each set of equal rows, and the set's total weight."""
-    codes, count = row_codes(columns, len(weights))
-    return representatives(codes, count), np.bincount(codes, weights).astype(np.float64)
+        return merged, representatives(order)[places]

@@ -44,7 +44,7 @@ class _Scratch(NamedTuple):
     spare: Floats
 
 
-class Rows(NamedTuple):
+class KernelRows(NamedTuple):
     """The rows of a model at one value of its parameters."""
 
     link: int
@@ -86,7 +86,7 @@ class Rows(NamedTuple):
 
 
 @subroutine
-def _run(rows: Rows, eta: Floats, start: int, scratch: _Scratch) -> int:
+def _run(rows: KernelRows, eta: Floats, start: int, scratch: _Scratch) -> int:
     """Evaluate the run that begins at `start` into `scratch`, and return its end."""
     link, _, kind, window, mix, cuts, precision = rows
     a, at_cut, sums, _ = scratch
@@ -121,7 +121,7 @@ def _run(rows: Rows, eta: Floats, start: int, scratch: _Scratch) -> int:
 
 
 @in_place
-def _derivatives(rows: Rows, eta: Floats, scratch: _Scratch, out: Floats) -> None:
+def _derivatives(rows: KernelRows, eta: Floats, scratch: _Scratch, out: Floats) -> None:
     weights, precision, sums = rows.weights, rows.precision, scratch.sums
     end = min(0, len(eta))  # a literal 0 would compile `_run` twice
     while (start := end) < len(eta):
@@ -137,7 +137,7 @@ def _derivatives(rows: Rows, eta: Floats, scratch: _Scratch, out: Floats) -> Non
 
 @in_place
 def _pull(
-    rows: Rows, eta: Floats, seeds: Floats, scratch: _Scratch, out: Floats, adjoint: Adjoint
+    rows: KernelRows, eta: Floats, seeds: Floats, scratch: _Scratch, out: Floats, adjoint: Adjoint
 ) -> None:
     _, weights, kind, window, mix, _, precision = rows
     a, at_cut, sums, spare = scratch

@@ -1,113 +1,163 @@
-"""Ordinary linear, logit, probit and Poisson fits, in coordinates that have no units."""
+"""Linear, logit, probit and Poisson models."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from mismeasure.data.arrays import Floats
-from mismeasure.data.formula.design import refuse_aliased
-from mismeasure.inference.identifiability import Runaway
-from mismeasure.inference.links import link_quantile, link_values
-from mismeasure.inference.optimise import Objective, Optimum, Point, maximise
-from mismeasure.models.latent.kernel import LINEAR, POISSON, Terms, glm_rows
+from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.formula.design import Design
+from mismeasure.data.frame import ModelFrame
+from mismeasure.inference.basis import Basis
+from mismeasure.inference.compiled import in_place
+from mismeasure.inference.estimates import Parameter
+from mismeasure.inference.links import LOGIT, link_quantile, link_values
+from mismeasure.inference.optimise import Point
+from mismeasure.inference.variance import Solution
+from mismeasure.models.family import coefficients
 from mismeasure.models.predictors import Predictors
+from mismeasure.models.solve import Curvature, flat_at, inverse_at, solve
 
-WHITENED_ROWS = 4_096
+# The first two share their codes with the links.
+FAMILIES = ("logit", "probit", "linear", "poisson")
+LINEAR, POISSON = 2, 3
+# A log-density less its constant, its slope in η, and minus its curvature.
+Terms: TypeAlias = tuple[Floats, Floats, Floats]
 
 
 @dataclass(frozen=True)
-class Basis:
-    """Coordinates θ for the coefficients of a design: β = `to_original` θ."""
+class GlmEquation:
+    """The log-likelihood, less its constant. A linear model's σ is fixed, and only sets units."""
 
-    centre: Floats
-    rotation: Floats
+    family: int
+    matrix: Floats
+    basis: Basis
+    y: Floats
+    offset: Floats
+    sigma: float = 1.0
 
-    @classmethod
-    def identity(cls, size: int) -> Self:
-        return cls(np.zeros(size), np.eye(size))
+    def __call__(self, theta: Floats, weights: Floats) -> Point:
+        return self._predictors.sweep(self._rows_at, theta, weights)
 
-    @classmethod
-    def whitening(cls, matrix: Floats, names: Sequence[str], scale: float = 1.0) -> Self:
-        """The basis in which the columns are uncorrelated, with root mean square `scale`.
+    def by_row(self, theta: Floats) -> tuple[Floats, Floats]:
+        return self._predictors.by_row(self._rows_at, theta)
 
-        A step of 1 then means the same in every direction, whatever the user's units.
-        """
-        # Some rows do, unless they miss a rare level.
-        for part in (matrix[:: 1 + len(matrix) // WHITENED_ROWS], matrix):
-            centre = np.r_[0, part[:, 1:].mean(axis=0)] * (matrix[:, 0] == 1).all()
-            centred = part - centre
-            gram = centred.T @ centred / len(part)
-            size = np.sqrt(gram.diagonal()).clip(1e-150)
-            curvatures, axes = np.linalg.eigh(gram / size / size[:, None])
-            if curvatures[0] > 1e-9:
-                break
-        else:
-            refuse_aliased(matrix, names)
-        root = (axes / np.sqrt(curvatures.clip(1e-15))) @ axes.T
-        return cls(centre, scale * root / size[:, None])
+    def take(self, rows: Ints | slice) -> Self:
+        matrix = self.matrix[rows] if isinstance(rows, slice) else self.matrix.take(rows, axis=0)
+        return replace(self, matrix=matrix, y=self.y[rows], offset=self.offset[rows])
+
+    def start(self, weights: Floats) -> Floats:
+        """The same mean in every row, as nearly as the columns allow."""
+        if self.family == LINEAR:
+            return np.zeros(self.matrix.shape[1])
+        shares = weights / weights.sum()
+        mean = (weights @ self.y + 0.5) / (weights.sum() + 1)
+        level = np.log(mean) if self.family == POISSON else link_quantile(self.family, mean)
+        column_means = (shares @ self.matrix - self.basis.centre) @ self.basis.rotation
+        return np.asarray((level - shares @ self.offset) * column_means).clip(-30, 30)
+
+    def eta(self, theta: Floats) -> Floats:
+        coefficients = self.basis.rotation @ theta
+        return np.asarray(
+            self.matrix @ coefficients - self.basis.centre @ coefficients + self.offset
+        )
+
+    def residual_sd(self, theta: Floats, weights: Floats) -> float:
+        """The maximum-likelihood σ of a linear model."""
+        return float(np.sqrt(np.average((self.y - self.eta(theta)) ** 2, weights=weights)))
+
+    def solution(self, weights: Floats, parameters: Iterable[Parameter]) -> Solution:
+        """The ordinary fit."""
+        optimum, to_original = solve(self, weights, self.start(weights)), self.basis.to_original
+        inverse, theta = inverse_at(optimum), optimum.theta
+        solution = Curvature(to_original, inverse, self, theta).solution(
+            parameters,
+            values=to_original @ theta,
+            undetermined=flat_at(optimum).undetermined(to_original),
+            loglik=optimum.point.value,
+        )
+        if self.family != LINEAR:
+            return solution
+        df = max(weights.sum() - len(theta), 1)
+        dispersion = (self.residual_sd(theta, weights) / self.sigma) ** 2 * weights.sum() / df
+        return replace(
+            solution, model_covariance=dispersion * solution.model_covariance, model_df=df
+        )
 
     @property
-    def to_original(self) -> Floats:
-        shifted = self.rotation.copy()
-        shifted[0] -= self.centre @ self.rotation
-        return shifted
+    def _predictors(self) -> Predictors:
+        return Predictors((self.matrix,), (self.basis.centre,), self.basis.rotation)
 
-    def columns(self, matrix: Floats) -> Floats:
-        """A design in this basis: (columns, rows)."""
-        return self.rotation.T @ np.subtract(matrix.T, self.centre[:, None], order="C")
+    def _rows_at(self, rows: slice, eta: list[Floats], s: Floats, h: Floats) -> Floats:
+        terms = glm_rows(self.family, eta[0] + self.offset[rows], self.y[rows], self.sigma)
+        logs, s[0], h[0, 0] = terms
+        return logs
 
 
 @dataclass(frozen=True)
 class Glm:
-    """A log-likelihood, less its constant."""
+    name: str
+    design: Design
 
-    family: int
-    columns: Floats  # (columns, rows), in a whitening basis
-    y: Floats
-    weights: Floats
-    offset: Floats
-    sigma: float = 1.0
+    @property
+    def code(self) -> int:
+        return FAMILIES.index(self.name)
 
-    def __call__(self, theta: Floats) -> Point:
-        size = len(theta)
-        predictors = Predictors((self.columns.T,), (np.zeros(size),), np.eye(size))
-        return predictors.sweep(self._rows_at, theta, self.weights)
+    @property
+    def is_binary(self) -> bool:
+        return self.code < LINEAR
 
-    def _rows_at(self, rows: slice, eta: list[Floats], s: Floats, h: Floats) -> Floats:
-        logs, s[0], h[0, 0] = glm_rows(
-            self.family, eta[0] + self.offset[rows], self.y[rows], self.sigma
-        )
-        return logs
+    @property
+    def parameters(self) -> list[Parameter]:
+        return coefficients(self.design)
 
-    def terms(self, theta: Floats) -> Terms:
-        return glm_rows(self.family, theta @ self.columns + self.offset, self.y, self.sigma)
+    def equation(self, frame: ModelFrame, outcome: Floats) -> GlmEquation:
+        matrix, names = frame.matrices["location"], self.design.names
+        unit = float(np.std(outcome - frame.offset)) or 1.0 if self.code == LINEAR else 1.0
+        basis = Basis.of_design(matrix, names, unit)
+        return GlmEquation(self.code, matrix, basis, outcome, frame.offset, unit)
 
-    def start(self) -> Floats:
-        """The same mean in every row, as nearly as the columns allow."""
-        if self.family == LINEAR:
-            return np.zeros(len(self.columns))
-        total = self.weights.sum()
-        mean = (self.weights @ self.y + 0.5) / (total + 1)
-        level = np.log(mean) if self.family == POISSON else link_quantile(self.family, mean)
-        level -= self.weights @ self.offset / total
-        return np.asarray(level * self.columns.mean(axis=1)).clip(-30, 30)
-
-    def fit(self) -> Optimum:
-        return climb(self, self.start())
-
-    def residual_sd(self, theta: Floats) -> float:
-        """The maximum-likelihood σ of a linear model."""
-        residuals = self.y - self.offset - theta @ self.columns
-        return float(np.sqrt(np.average(residuals**2, weights=self.weights)))
+    def mean(self, values: Floats, frame: ModelFrame) -> Floats:
+        """NaN in a row that needs a coefficient that is NaN."""
+        matrix = frame.matrices["location"]
+        eta = matrix @ np.nan_to_num(values) + frame.offset
+        eta[(matrix[:, np.isnan(values)] != 0).any(axis=1)] = np.nan
+        if self.is_binary:
+            return link_values(self.code, eta)[:1].T
+        return np.asarray(np.exp(eta) if self.code == POISSON else eta)[:, None]
 
 
-def climb(objective: Objective, start: Floats) -> Optimum:
-    return maximise(objective, start, watch=Runaway(), max_iterations=60)
+def link_rows(link: int, eta: Floats) -> Floats:
+    """A probability, its complement and two derivatives: (4, rows)."""
+    if link != LOGIT:
+        return link_values(link, eta)[:4]
+    # NumPy's exp takes several rows at once, which a kernel's cannot.
+    values = np.empty((4, len(eta)))
+    _logistic(np.exp(eta.clip(-700, 700)), values)
+    return values
 
 
-def mean_at(family: int, eta: Floats) -> Floats:
+@in_place
+def _logistic(odds: Floats, values: Floats) -> None:
+    for i in range(len(odds)):
+        q = 1 / (1 + odds[i])
+        p = odds[i] / (1 + odds[i])
+        values[0, i], values[1, i], values[2, i], values[3, i] = p, q, p * q, p * q * (q - p)
+
+
+def glm_rows(family: int, eta: Floats, y: Floats, sigma: float) -> Terms:
+    """A binary y may be any number: the terms are linear in it."""
     if family == LINEAR:
-        return eta
-    return np.exp(eta) if family == POISSON else np.asarray(link_values(family, eta)[0])
+        e = (y - eta) / sigma
+        return -0.5 * e * e, e / sigma, np.full(len(e), 1 / sigma**2)
+    if family == POISSON:
+        mean = np.exp(eta)
+        return y * eta - mean, y - mean, mean
+    p, q, f, bend = link_rows(family, eta)
+    if family == LOGIT:
+        return y * eta - eta.clip(0, np.inf) + np.log(np.maximum(p, q)), y - p, f
+    p, q, n = np.maximum(p, 1e-300), np.maximum(q, 1e-300), 1 - y
+    up, down = f / p, f / q
+    curvature = y * (up * up - bend / p) + n * (down * down + bend / q)
+    return y * np.log(p) + n * np.log(q), y * up - n * down, curvature

@@ -1,56 +1,13 @@
-"""Each row's log-likelihood, with its derivatives by the linear predictors."""
-
-from typing import TypeAlias
+"""Each row's likelihood over both true classes, with its derivatives by the linear predictors."""
 
 import numpy as np
 
 from mismeasure.data.arrays import Floats
 from mismeasure.inference.compiled import in_place
-from mismeasure.inference.links import LOGIT, link_values
+from mismeasure.models.families.glm import Terms
 
-# The first two share their codes with the links.
-FAMILIES = ("logit", "probit", "linear", "poisson")
-LINEAR, POISSON = 2, 3
 # The predictors: of the true value, of each rate, of the outcome if truly 0 or 1, and of log σ.
 TRUTH, FALSE_POSITIVE, FALSE_NEGATIVE, IF_0, IF_1, LOG_SIGMA = range(6)
-
-# A log-density less its constant, its slope in η, and minus its curvature.
-Terms: TypeAlias = tuple[Floats, Floats, Floats]
-
-
-def link_rows(link: int, eta: Floats) -> Floats:
-    """A probability, its complement and two derivatives: (4, rows)."""
-    if link != LOGIT:
-        return link_values(link, eta)[:4]
-    # NumPy's exp takes several rows at once, which a kernel's cannot.
-    values = np.empty((4, len(eta)))
-    _logistic(np.exp(eta.clip(-700, 700)), values)
-    return values
-
-
-@in_place
-def _logistic(odds: Floats, values: Floats) -> None:
-    for i in range(len(odds)):
-        q = 1 / (1 + odds[i])
-        p = odds[i] / (1 + odds[i])
-        values[0, i], values[1, i], values[2, i], values[3, i] = p, q, p * q, p * q * (q - p)
-
-
-def glm_rows(family: int, eta: Floats, y: Floats, sigma: float) -> Terms:
-    """A binary y may be any number: the terms are linear in it."""
-    if family == LINEAR:
-        e = (y - eta) / sigma
-        return -0.5 * e * e, e / sigma, np.full(len(e), 1 / sigma**2)
-    if family == POISSON:
-        mean = np.exp(eta)
-        return y * eta - mean, y - mean, mean
-    p, q, f, bend = link_rows(family, eta)
-    if family == LOGIT:
-        return y * eta - eta.clip(0, np.inf) + np.log(np.maximum(p, q)), y - p, f
-    p, q, n = np.maximum(p, 1e-300), np.maximum(q, 1e-300), 1 - y
-    up, down = f / p, f / q
-    curvature = y * (up * up - bend / p) + n * (down * down + bend / q)
-    return y * np.log(p) + n * np.log(q), y * up - n * down, curvature
 
 
 @in_place

@@ -1,31 +1,32 @@
 """One likelihood for a misclassified outcome or regressor, whatever is known of the rates."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import expit, gammaln, xlog1py, xlogy
+from scipy.special import expit, gammaln
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.knowledge import RATE_NAMES, Rate
+from mismeasure.inference.basis import Basis
+from mismeasure.inference.estimates import Parameter, Role, error_rate
 from mismeasure.inference.links import LOGIT
 from mismeasure.inference.optimise import Point
-from mismeasure.methods.regression.frame import Sample
-from mismeasure.models.families.glm import Basis
+from mismeasure.models.error_model import ErrorModel
+from mismeasure.models.families.glm import LINEAR, POISSON, glm_rows, link_rows
+from mismeasure.models.labelled import LabelledFrame
 from mismeasure.models.latent.kernel import (
     FALSE_NEGATIVE,
     FALSE_POSITIVE,
     IF_0,
     IF_1,
-    LINEAR,
     LOG_SIGMA,
-    POISSON,
     TRUTH,
-    glm_rows,
     label_rows,
-    link_rows,
     outcome_rows,
 )
 from mismeasure.models.predictors import Predictors
@@ -35,7 +36,7 @@ _NO_OUTCOME = np.ones((2, 1))
 
 
 @dataclass(frozen=True)
-class Mixture:
+class LatentClass:
     """The log-likelihood as a function of θ. Constant rates keep their own scale, to reach 0."""
 
     predictors: Predictors
@@ -48,8 +49,16 @@ class Mixture:
     knowledge: tuple[Rate | None, Rate | None]
     varies: tuple[bool, bool]
     has_checked_rows: bool
-    names: tuple[str, ...]  # of the parameters that are reported,
+    parameters: tuple[Parameter, ...]  # those that are reported,
     jacobian: Floats  # which are jacobian @ θ
+
+    @cached_property
+    def error_model(self) -> ErrorModel:
+        return ErrorModel.binary(self.knowledge)
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
 
     @property
     def is_outcome(self) -> bool:
@@ -93,28 +102,29 @@ class Mixture:
     def estimated(self) -> Bools:
         return np.less(*self.bounds())
 
+    @np.errstate(all="ignore")
     def __call__(self, theta: Floats) -> Point | None:
         # Swapping the classes fits as well, unless checked rows say which is which.
         if not self.has_checked_rows and self.typical_rates(theta).sum() >= 1:
             return None
-        rows, counts = self.predictors.sweep(self._rows_at, theta, self.weights), self.counts(theta)
+        rows, counts = (
+            self.predictors.sweep(self._rows_at, theta, self.weights),
+            self._evidence(theta),
+        )
         information = np.asarray(rows.information) + np.asarray(counts.information)
         if not np.isfinite(information).all():  # some label is all but impossible
             return None
         return Point(rows.value + counts.value, rows.gradient + counts.gradient, information)
 
-    def counts(self, theta: Floats, expected: bool = False) -> Point:
+    def _evidence(self, theta: Floats) -> Point:
         """What the validation counts add."""
-        value, gradient, curvature = 0.0, np.zeros(len(theta)), np.zeros(len(theta))
-        for at, known in zip(self.rate_positions, self.knowledge, strict=True):
-            if isinstance(known, tuple):
-                rate, total = theta[at], known[1]
-                wrong = rate * total if expected else known[0]
-                value += xlogy(wrong, rate) + xlog1py(total - wrong, -rate)
-                counts, sides = np.array([wrong, total - wrong]), np.array([rate, rate - 1])
-                sides[sides == 0] = 1  # the count is then 0, or the value infinite
-                gradient[at], curvature[at] = (counts / sides).sum(), (counts / sides**2).sum()
-        return Point(value, gradient, np.diag(curvature))
+        own = self.error_model.evidence(theta[self.rate_positions])
+        spread = np.eye(len(theta))[:, self.rate_positions]
+        information = spread @ np.asarray(own.information) @ spread.T
+        return Point(own.value, spread @ own.gradient, information)
+
+    def outside_information(self, theta: Floats) -> Floats:
+        return np.asarray(self._evidence(theta).information)
 
     def constant(self) -> float:
         """The part of the log-likelihood that the kernels leave out."""
@@ -140,8 +150,12 @@ class Mixture:
     def expected_information(self, theta: Floats) -> Floats:
         """Exact for an outcome without checked rows; otherwise Σ ss′, which estimates it."""
         is_exact = self.is_outcome and not self.has_checked_rows
-        information = np.asarray(self.counts(theta, expected=True).information)
-        for version in (self, replace(self, label=1 - self.label))[: 1 + is_exact]:
+        information, positions = np.zeros((len(theta), len(theta))), self.rate_positions
+        variances = theta[positions] * (1 - theta[positions])
+        information[positions, positions] = self.error_model.trials / np.where(
+            variances, variances, 1
+        )
+        for version in [self, replace(self, label=1 - self.label)] if is_exact else [self]:
             logs, scores = version.by_row(theta)
             # A label that is impossible here adds no usable term.
             roots = np.sqrt(self.weights * (np.exp(logs) if is_exact else 1))
@@ -189,14 +203,14 @@ class Mixture:
 class _Block:
     """Coefficients with one basis, and the matrix that they multiply in each predictor."""
 
-    names: list[list[str]]  # one list for each time that they are reported
+    parameters: list[list[Parameter]]  # one list for each time that they are reported
     basis: Basis
     matrices: dict[int, Floats | None]
 
 
-def mixture_of(sample: Sample, whiten: bool = True) -> Mixture:
+def latent_class(rows: LabelledFrame, whiten: bool = True) -> LatentClass:
     """Without `whiten`, θ is in the user's units."""
-    model, blocks = sample.model, _blocks(sample, whiten)
+    blocks, error = list(_blocks(rows, whiten)), rows.error
     owners = sorted((slot, at) for at, block in enumerate(blocks) for slot in block.matrices)
     ends = np.cumsum([len(block.basis.centre) for block in blocks])
     rotations = np.split(block_diag(*(block.basis.rotation for block in blocks)), ends[:-1])
@@ -205,52 +219,49 @@ def mixture_of(sample: Sample, whiten: bool = True) -> Mixture:
         tuple(blocks[at].basis.centre for _, at in owners),
         np.vstack([rotations[at] for _, at in owners]),
     )
-    knowledge = model.error.error_rates
-    first_varies, second_varies = (model.error.rates_vary and r is None for r in knowledge)
-    return Mixture(
+    first_varies, second_varies = (error.rates_vary and r is None for r in error.error_rates)
+    return LatentClass(
         predictors,
-        model.code,
-        sample.label,
-        sample.truth,
-        sample.y,
-        sample.offset,
-        sample.weights,
-        knowledge,
+        rows.family.code,
+        rows.label.values,
+        rows.truth,
+        rows.outcome,
+        rows.frame.offset,
+        rows.frame.weights,
+        error.error_rates,
         (first_varies, second_varies),
-        model.error.truth is not None,
-        tuple(name for block in blocks for names in block.names for name in names),
-        block_diag(*(np.tile(b.basis.to_original, (len(b.names), 1)) for b in blocks)),
+        error.truth is not None,
+        tuple(chain.from_iterable(chain(*block.parameters) for block in blocks)),
+        block_diag(*(np.tile(b.basis.to_original, (len(b.parameters), 1)) for b in blocks)),
     )
 
 
-def _blocks(sample: Sample, whiten: bool) -> list[_Block]:
+def _blocks(rows: LabelledFrame, whiten: bool) -> Iterator[_Block]:
     """In the order in which parameters are reported."""
-    model, error = sample.model, sample.model.error
-    names = list(model.design.names)
+    frame, error = rows.frame, rows.error
 
-    def basis_of(matrix: Floats, names: tuple[str, ...]) -> Basis:
-        return Basis.whitening(matrix, names) if whiten else Basis.identity(len(names))
+    def auxiliary(design: str, prefixes: list[str], slots: list[int]) -> _Block:
+        names, matrix = frame.designs[design].names, frame.matrices[design]
+        reported = [[Parameter(f"{p}:{name}", Role.AUXILIARY) for name in names] for p in prefixes]
+        basis = Basis.of_design(matrix, names) if whiten else Basis.identity(len(names))
+        return _Block(reported, basis, dict.fromkeys(slots, matrix))
 
-    basis = sample.basis if whiten else Basis.identity(len(names))
-    if model.truth_design is None:
-        blocks = [_Block([names], basis, {TRUTH: sample.matrix})]
+    basis = rows.equation.basis if whiten else Basis.identity(len(rows.family.parameters))
+    if rows.is_outcome:
+        yield _Block([rows.family.parameters], basis, {TRUTH: frame.matrices["location"]})
     else:
-        blocks = [_Block([names], basis, dict(zip((IF_0, IF_1), sample.if_true, strict=True)))]
-        if model.code == LINEAR:
-            blocks.append(_Block([["log_sigma"]], Basis.identity(1), {LOG_SIGMA: None}))
-        terms = model.truth_design.names
-        reported = [[f"truth:{term}" for term in terms]]
-        blocks.append(
-            _Block(reported, basis_of(sample.covariates, terms), {TRUTH: sample.covariates})
+        yield _Block(
+            [rows.family.parameters], basis, {IF_0: rows.if_true[0], IF_1: rows.if_true[1]}
         )
+        if rows.family.code == LINEAR:
+            log_sigma = Parameter("log_sigma", Role.QUANTITY)
+            yield _Block([[log_sigma]], Basis.identity(1), {LOG_SIGMA: None})
+        yield auxiliary("truth", ["truth"], [TRUTH])
     for sides in [(0, 1)] if error.equal else [(0,), (1,)]:
-        matrix: Floats | None
-        known, terms = error.error_rates[sides[0]], model.rate_design.names
+        known, slots = error.error_rates[sides[0]], [RATE_SLOTS[side] for side in sides]
+        names = [RATE_NAMES[side] for side in sides]
         if error.rates_vary and known is None:
-            reported = [[f"logit_{RATE_NAMES[side]}:{term}" for term in terms] for side in sides]
-            matrix, basis = sample.rate_matrix, basis_of(sample.rate_matrix, terms)
+            yield auxiliary("rates", [f"logit_{name}" for name in names], slots)
         else:
-            reported = [] if isinstance(known, float) else [[RATE_NAMES[side]] for side in sides]
-            matrix, basis = None, Basis.identity(1)
-        blocks.append(_Block(reported, basis, {RATE_SLOTS[side]: matrix for side in sides}))
-    return blocks
+            reported = [] if isinstance(known, float) else [[error_rate(name)] for name in names]
+            yield _Block(reported, Basis.identity(1), dict.fromkeys(slots))

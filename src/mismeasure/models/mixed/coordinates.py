@@ -12,40 +12,33 @@ from scipy.linalg import block_diag
 
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.inference.algebra import central_differences
-from mismeasure.models.families.cumulative import Columns, Sample
+from mismeasure.inference.basis import Basis
+from mismeasure.models.families.cumulative import CumulativeRows
 
 
 class Coordinates:
-    def __init__(self, sample: Sample) -> None:
-        columns, shares = sample.columns, sample.weights / sample.weights.sum()
-        location, to_beta, x_mean = whitened(columns.location, shares)
-        nominal, to_gamma, n_mean = whitened(columns.nominal, shares)
-        trend, to_kappa, t_mean = whitened(columns.trend, shares)
-        scale, to_zeta, _ = whitened(columns.scale, shares, centre=False)
-        self.widths = [grouping.width for grouping in sample.groupings]
-        terms = [
-            whitened(columns.random[effects].T, shares, centre=False)
-            for effects, _ in term_spans(self.widths)
-        ]
-        self.to_effects = [term[1] for term in terms]
-        random = np.vstack([columns.random[:0], *(term[0].T for term in terms)])
-        inner = Columns(
-            location,
-            nominal,
-            trend,
-            scale,
-            columns.offset,
-            np.ascontiguousarray(random),
-            columns.trend_scores,
+    def __init__(self, rows: CumulativeRows) -> None:
+        designs, shares = rows.designs, rows.weights / rows.weights.sum()
+        self.widths = [grouping.width for grouping in rows.groupings]
+        effects = [designs.random[span].T for span, _ in term_spans(self.widths)]
+        centred = [designs.location, designs.nominal, designs.trend]
+        bases = [Basis.whitening(matrix, shares) for matrix in centred]
+        bases += [Basis.whitening(matrix, shares, False) for matrix in (designs.scale, *effects)]
+        matrices = map(Basis.whitened, bases, [*centred, designs.scale, *effects])
+        location, nominal, trend, scale, *effects = matrices
+        random = np.ascontiguousarray(np.vstack([designs.random[:0], *(z.T for z in effects)]))
+        inner = replace(
+            designs, location=location, nominal=nominal, trend=trend, scale=scale, random=random
         )
-        self.sample = replace(sample, columns=inner)
-
-        cuts = np.eye(len(columns.trend_scores))
+        self.rows = replace(rows, designs=inner)
+        to_beta, to_gamma, to_kappa, to_zeta, *self.to_effects = (b.rotation for b in bases)
+        x_shift, n_shift, t_shift = (basis.centre @ basis.rotation for basis in bases[:3])
+        cuts = np.eye(len(designs.trend_scores))
         self.linear = block_diag(cuts, to_beta, np.kron(to_gamma, cuts), to_kappa, to_zeta)
-        theta, beta, gamma, kappa, zeta = columns.spans
-        self.linear[theta, beta] = x_mean @ to_beta
-        self.linear[theta, gamma] = -np.kron(n_mean @ to_gamma, cuts)
-        self.linear[theta, kappa] = np.outer(columns.trend_scores, t_mean @ to_kappa)
+        theta, beta, gamma, kappa, zeta = designs.spans
+        self.linear[theta, beta] = x_shift
+        self.linear[theta, gamma] = -np.kron(n_shift, cuts)
+        self.linear[theta, kappa] = np.outer(designs.trend_scores, t_shift)
         self.fixed = slice(zeta.stop)
         self.random = slice(zeta.stop, zeta.stop + sum(w * (w + 1) // 2 for w in self.widths))
         self.inverse = np.linalg.inv(self.linear)
@@ -130,14 +123,3 @@ def correlation_matrix(correlations: Floats, width: int) -> Floats:
     lower = np.zeros((width, width))
     lower[np.tri(width, k=-1, dtype=bool)] = correlations
     return lower + lower.T + np.eye(width)
-
-
-def whitened(matrix: Floats, shares: Floats, centre: bool = True) -> tuple[Floats, Floats, Floats]:
-    """(matrix − mean) @ T with uncorrelated columns of unit size; T; and the mean."""
-    if not matrix.shape[1]:
-        return matrix, np.empty((0, 0)), np.empty(0)
-    mean = shares @ matrix * centre
-    centred = matrix - mean
-    transform = np.linalg.inv(np.linalg.cholesky((centred.T * shares) @ centred)).T
-    transform = np.triu(transform).astype(np.float64)
-    return (transform.T @ centred.T).T, transform, mean

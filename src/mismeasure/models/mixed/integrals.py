@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mismeasure.data.arrays import Floats
-from mismeasure.models.families.cumulative import Sample
-from mismeasure.models.families.cumulative_kernel import Adjoint, Derivatives, Rows
-from mismeasure.models.mixed.sparse import Factor, Pattern
+from mismeasure.models.families.cumulative import CumulativeRows
+from mismeasure.models.families.cumulative_kernel import Adjoint, Derivatives, KernelRows
+from mismeasure.models.mixed.sparse import ClusterRepeats, Factor, Pattern
 
 MODE_TOLERANCE = 1e-8
 MAX_MODE_STEPS = 80
@@ -24,7 +24,6 @@ EVEN_REACH = 6.0  # standard deviations
 class Mode(NamedTuple):
     u: Floats
     eta: Floats  # with the random effects
-    height: float  # h(u)
     rows: Derivatives
     factor: Factor
     step: Floats  # the Newton step that is left
@@ -40,13 +39,15 @@ class Integral(NamedTuple):
     by_curvature: Floats  # the entries of G
 
 
-def find_mode(pattern: Pattern, rows: Rows, fixed: Floats, m: Floats, u: Floats) -> Mode | None:
+def find_mode(
+    pattern: Pattern, kernel: KernelRows, fixed: Floats, m: Floats, u: Floats
+) -> Mode | None:
     """Newton's method with halving, from `u`. None if h has no proper maximum."""
     step, last = u, -np.inf  # so that a start at which h is −∞ falls back towards 0
     for count in range(MAX_MODE_STEPS):
         eta = pattern.spread(m, u, fixed)
-        at = rows.at(eta)
-        height = float(rows.weights @ at.log_p - u @ u / 2)
+        at = kernel.at(eta)
+        height = float(kernel.weights @ at.log_p - u @ u / 2)
         if not height > last - 1e-11 * (1 + abs(last)):
             step = step / 2
             if np.abs(step).max() < MODE_TOLERANCE:
@@ -59,7 +60,7 @@ def find_mode(pattern: Pattern, rows: Rows, fixed: Floats, m: Floats, u: Floats)
         length = np.abs(step).max()
         # One step is always taken, which makes the gradient exact enough to be differenced.
         if factor and length < MODE_TOLERANCE and count:
-            return Mode(u, eta, height, at, factor, step)
+            return Mode(u, eta, at, factor, step)
         # Where h is not concave, the rows that make it so are left out of the direction.
         if (factor is None or length > 2) and at.w.min() < 0:
             concave = pattern.factorise(m, np.maximum(at.w, 0))
@@ -73,13 +74,16 @@ def _prior_mode(pattern: Pattern, fixed: Floats, m: Floats) -> Mode:
     nothing, u = Derivatives(*np.zeros((4, len(fixed)))), np.zeros(pattern.size)
     factor = pattern.factorise(m, nothing.w)
     assert factor is not None
-    return Mode(u, fixed, 0.0, nothing, factor, u)
+    return Mode(u, fixed, nothing, factor, u)
 
 
-def laplace(mode: Mode, effects: int) -> Integral:
+def laplace(mode: Mode, weights: Floats, repeats: ClusterRepeats, n_effects: int) -> Integral:
     """Its direct part, the change of h at û, is left to the caller's one pass over the rows."""
-    value = mode.height - mode.factor.log_determinant() / 2
-    return Integral(value, np.zeros(1), np.zeros((effects, effects)), 0.0, mode.factor.inverse())
+    height = weights @ mode.rows.log_p - (repeats.effects * mode.u) @ mode.u / 2
+    value = float(height) - mode.factor.log_determinant(repeats.effects) / 2
+    by_curvature = mode.factor.inverse()
+    by_curvature *= repeats.entries
+    return Integral(value, np.zeros(1), np.zeros((n_effects, n_effects)), 0.0, by_curvature)
 
 
 class Quadrature:
@@ -91,8 +95,8 @@ class Quadrature:
     def __init__(
         self,
         pattern: Pattern,
-        sample: Sample,
-        rows: Rows,
+        rows: CumulativeRows,
+        kernel: KernelRows,
         fixed: Floats,
         m: Floats,
         mode: Mode | None,
@@ -100,21 +104,24 @@ class Quadrature:
     ) -> None:
         self._x, log_weights = _grid(nodes, len(m), is_even=mode is None)
         mode = mode or _prior_mode(pattern, fixed, m)
-        self._pattern, self._rows, self._fixed, self._m = pattern, rows, fixed, m
-        self._z, self._codes = sample.columns.random, sample.groupings[0].codes
-        self._blocks = pattern.slots[:, :, sample.groupings[0].first_rows].T
+        self._pattern, self._rows, self._fixed, self._m = pattern, kernel, fixed, m
+        self._z, self._codes = rows.designs.random, rows.groupings[0].codes
+        first_rows = rows.groupings[0].first_rows
+        self._blocks = pattern.slots[:, :, first_rows].T
         self._root = _inverse_roots(pattern.curvature(m, mode.rows.w)[self._blocks])
         moves = np.einsum("ckj,tk->tjc", self._root, self._x, order="C")
         self._u = mode.u.reshape(len(m), -1) + moves  # (points, effects, clusters)
 
         heights = log_weights[:, None] - (self._u**2).sum(axis=1) / 2
         for height, u in zip(heights, self._u, strict=True):
-            height += np.bincount(self._codes, rows.weights * rows.at(self._eta(u)).log_p)
+            height += np.bincount(self._codes, kernel.weights * kernel.at(self._eta(u)).log_p)
         top = heights.max(axis=0)
         shares = np.exp(heights - top)
         totals = shares.sum(axis=0)
-        self._shares = shares / totals
-        self.value = float((top + np.log(totals)).sum() - mode.factor.log_determinant() / 2)
+        repeats = np.ones(len(top)) if rows.repeats is None else rows.repeats[first_rows]
+        self._repeats, self._shares = repeats, shares * (repeats / totals)
+        log_determinant = mode.factor.log_determinant(np.tile(repeats, len(m)))
+        self.value = float(repeats @ (top + np.log(totals)) - log_determinant / 2)
 
     def differentiated(self, loadings: Floats, adjoint: Adjoint) -> Integral:
         """The direct derivatives by anything but η and Λ go to `adjoint`."""
@@ -128,7 +135,8 @@ class Quadrature:
         slopes = loadings.T @ sums - self._shares[:, None] * self._u  # each point's share of h′
 
         # The derivative of a Cholesky factor keeps the lower triangle of this moment.
-        moment = np.einsum("tj,tkc->cjk", self._x, slopes) @ root.mT + np.eye(len(loadings))
+        moment = np.einsum("tj,tkc->cjk", self._x, slopes) @ root.mT
+        moment += self._repeats[:, None, None] * np.eye(len(loadings))
         moment = np.where(np.tri(len(loadings), dtype=bool), moment, moment.mT)
         by_curvature = np.empty(len(self._pattern.below))
         by_curvature[self._blocks] = root.mT @ moment @ root

@@ -4,80 +4,116 @@ A term's correlations are searched as partial correlations, which can each take 
 to 1. Those with the effect that is conditioned on first are the correlations themselves.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import count
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.inference.intervals import profile_interval
+from mismeasure.data.arrays import Bools, Floats
+from mismeasure.inference.estimates import Role
 from mismeasure.inference.optimise import Optimum, Point
-from mismeasure.inference.progress import with_progress
-from mismeasure.models.families.cumulative import Sample
-from mismeasure.models.mixed.coordinates import correlation_matrix, term_spans
-from mismeasure.models.mixed.model import Role
-from mismeasure.models.mixed.search import Estimate, Problem
+from mismeasure.inference.profile import HeldSearch, Profile, TooRugged
+from mismeasure.models.families.cumulative import CumulativeRows
+from mismeasure.models.mixed.coordinates import Coordinates, correlation_matrix, term_spans
+from mismeasure.models.mixed.likelihood import CumulativeLikelihood
+from mismeasure.models.mixed.search import CumulativeOptimum, CumulativeSearch
 
 NEARLY_ONE = 0.9999
-MAX_EVALUATIONS = 800  # for one parameter; about 80 are usual
+MAX_EVALUATIONS = 600  # for one limit; about 40 are usual
 
 
-class _TooRugged(Exception):
-    """A profile that cannot be followed rules nothing out."""
+@dataclass(frozen=True)
+class Profiler:
+    rows: CumulativeRows
+    fitted: CumulativeOptimum
+    roles: NDArray[np.str_]
 
-
-def profile(sample: Sample, fitted: Estimate, roles: Ints, wanted: Bools, level: float) -> Floats:
-    """The limits of the wanted parameters, (2, parameters), and NaN for the others."""
-    problem = Problem(sample, fitted.nodes)
-    coordinates, units = problem.coordinates, problem.coordinates.outer(problem.start())
-    is_deviation, is_correlation = roles == Role.DEVIATION, roles == Role.CORRELATION
-    floor = np.select([is_deviation, is_correlation], [0, -1], problem.lower)
-    ceiling = np.where(is_correlation, 1, problem.upper)
-    # On these bounds the Cholesky factor has no derivative, so the search stays just inside.
-    lower = np.select([is_deviation, is_correlation], [1e-3 * units, -NEARLY_ONE], floor)
-    upper = np.where(is_correlation, NEARLY_ONE, ceiling)
-
-    is_regular = fitted.covariance.diagonal() > 0
-    guesses = np.select([is_deviation, is_correlation], [0.3 * units, 0.3], 0.03)
-    steps = np.where(is_regular, np.abs(fitted.covariance.diagonal()) ** 0.5, guesses)
-    padding = np.diag(np.where(is_regular, 1e-9, 1) * steps**2)
-    information = np.linalg.inv(np.nan_to_num(fitted.covariance) + padding)
-    top, limits = Point(fitted.loglik, np.zeros(len(roles))), np.full((2, len(roles)), np.nan)
-    for at in with_progress(np.flatnonzero(wanted).tolist(), int(wanted.sum()), "Profiling"):
-        recode = partial(_recoded, coordinates.widths, at - coordinates.random.start)
-        start = fitted.values.copy()
+    def __call__(self, index: int, error: float) -> Profile:
+        (lower, upper), widest = self._bounds
+        coordinates = self._search.coordinates
+        recode = partial(_recoded, coordinates.widths, index - coordinates.random.start)
+        start = self.fitted.values.copy()
         start[coordinates.random] = recode(_to_partials, start[coordinates.random])
-        optimum = Optimum(
-            start.clip(lower, upper), top, is_regular, fitted.convergence, information
-        )
-        objective = partial(_objective, problem, partial(recode, _from_partials), count())
+        start = start.clip(lower, upper)
+        ends = lower[index], upper[index]
+        reported = partial(_widened, dict(zip(ends, widest[:, index], strict=True)))
+        search = partial(self._held_search, index, start, partial(recode, _from_partials))
+        step = error if error > 0 else self._steps[index]
+        return Profile(search, start[index], step, ends, reported)
+
+    def _held_search(
+        self, index: int, start: Floats, spreads: Callable[[Floats], Floats], sought: float
+    ) -> HeldSearch:
+        covariance, (lower, upper) = self.fitted.covariance, self._bounds[0]
+        is_regular = covariance.diagonal() > 0
+        padding = np.diag(np.where(is_regular, 1e-9, 1) * self._steps**2)
+        information = np.linalg.inv(np.nan_to_num(covariance) + padding).astype(np.float64)
+        top = Point(self.fitted.loglik, np.zeros(len(start)))
+        optimum = Optimum(start, top, is_regular, self.fitted.convergence, information)
+        # A likelihood remembers its last mode, so each search has its own.
+        likelihood = copy(self._search.likelihood)
+        objective = _InUsersUnits(likelihood, self._search.coordinates, spreads)
+        return HeldSearch(objective, optimum, index, (lower, upper), sought)
+
+    @cached_property
+    def _search(self) -> CumulativeSearch:
+        return CumulativeSearch(self.rows, self.fitted.nodes)
+
+    @cached_property
+    def _units(self) -> Floats:
+        return self._search.coordinates.outer(self._search.start())
+
+    @property
+    def _is_spread(self) -> list[Bools]:
+        return [self.roles == Role.DEVIATION, self.roles == Role.CORRELATION]
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        """Those of the search, and the true ones, where a Cholesky factor has no derivative."""
+        is_spread, lower, upper = self._is_spread, self._search.lower, self._search.upper
+        inside = [
+            np.select(is_spread, [1e-3 * self._units, -NEARLY_ONE], lower),
+            np.where(is_spread[1], NEARLY_ONE, upper),
+        ]
+        true = [np.select(is_spread, [0, -1], lower), np.where(is_spread[1], 1, upper)]
+        return np.array(inside), np.array(true)
+
+    @cached_property
+    def _steps(self) -> Floats:
+        variances = self.fitted.covariance.diagonal()
+        guesses = np.select(self._is_spread, [0.3 * self._units, 0.3], 0.03)
+        return np.where(variances > 0, np.abs(variances) ** 0.5, guesses)
+
+
+def _widened(true_bounds: dict[float, float], limit: float) -> float:
+    return true_bounds.get(limit, limit)
+
+
+@dataclass
+class _InUsersUnits:
+    likelihood: CumulativeLikelihood
+    coordinates: Coordinates
+    spreads: Callable[[Floats], Floats]
+    n_calls: int = 0
+
+    def __call__(self, values: Floats) -> Point | None:
+        self.n_calls += 1
+        if self.n_calls > MAX_EVALUATIONS:
+            raise TooRugged
+        coordinates = self.coordinates
         try:
-            limits[:, at] = profile_interval(
-                objective, optimum, at, steps[at], level, lower=lower, upper=upper
-            )
-        except _TooRugged:
-            limits[:, at] = lower[at], upper[at]
-    return np.select([limits == lower, limits == upper], [floor, ceiling], limits)
+            theta = coordinates.mapped(values, coordinates.inverse, self._factors)
+            jacobian = coordinates.jacobian(values, coordinates.inverse, self._factors)
+        except np.linalg.LinAlgError:
+            return None
+        point = self.likelihood(theta)
+        return point and Point(point.value, point.gradient @ jacobian)
 
-
-def _objective(
-    problem: Problem, spreads: Callable[[Floats], Floats], calls: Iterator[int], values: Floats
-) -> Point | None:
-    if next(calls) > MAX_EVALUATIONS:
-        raise _TooRugged
-    coordinates = problem.coordinates
-
-    def factors(part: Floats) -> Floats:
-        return coordinates.factors(spreads(part))
-
-    try:
-        theta = coordinates.mapped(values, coordinates.inverse, factors)
-        jacobian = coordinates.jacobian(values, coordinates.inverse, factors)
-    except np.linalg.LinAlgError:
-        return None
-    point = problem.likelihood(theta)
-    return point and Point(point.value, point.gradient @ jacobian)
+    def _factors(self, part: Floats) -> Floats:
+        return self.coordinates.factors(self.spreads(part))
 
 
 def _recoded(

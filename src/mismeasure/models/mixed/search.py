@@ -1,16 +1,18 @@
 """Maximum likelihood for a cumulative model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError
 from mismeasure.inference.algebra import transformed
-from mismeasure.inference.identifiability import NO_FINITE_MAXIMUM
+from mismeasure.inference.estimates import Parameter
+from mismeasure.inference.identifiability import NO_FINITE_MAXIMUM, without
 from mismeasure.inference.links import CAUCHIT, link_quantile
 from mismeasure.inference.optimise import (
     Convergence,
@@ -20,11 +22,13 @@ from mismeasure.inference.optimise import (
     maximise,
     newton_step,
 )
-from mismeasure.models.families.cumulative import Sample
+from mismeasure.inference.variance import Solution
+from mismeasure.models.families.cumulative import CumulativeRows
 from mismeasure.models.mixed.coordinates import Coordinates, term_spans
-from mismeasure.models.mixed.curvature import covariance_at
+from mismeasure.models.mixed.curvature import inverse_information
 from mismeasure.models.mixed.integrals import Mode
-from mismeasure.models.mixed.likelihood import Likelihood
+from mismeasure.models.mixed.likelihood import CumulativeLikelihood
+from mismeasure.models.solve import Curvature
 
 NODE_LADDER = (5, 9, 15, 25, 41, 65, 101)
 STABLE_LOGLIK = 2e-3
@@ -34,14 +38,14 @@ SCORING_STEPS = 4
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CumulativeOptimum:
     """The parameters as users see them. Without errors, `covariance` is NaN."""
 
     values: Floats
     loglik: float
     nodes: int
     convergence: Convergence
-    covariance: Floats
+    curvature: Curvature
     on_bound: Bools
     undetermined: Bools
     modes: tuple[tuple[Floats, Floats], ...]
@@ -50,44 +54,61 @@ class Estimate:
     is_stable: bool = True  # whether more nodes would leave the log-likelihood as it is
     is_adaptive: bool = True  # whether the nodes follow each cluster's mode
 
+    @cached_property
+    def covariance(self) -> Floats:
+        covariance = transformed(self.curvature.inverse, self.curvature.jacobian)
+        return without(self.on_bound, self.values, covariance)[1]
+
+    def solution(self, parameters: Iterable[Parameter], places: Ints, **more: Any) -> Solution:
+        """`places` are those of the frame's rows among the merged ones."""
+        solution = replace(self.curvature, places=places).solution(
+            parameters,
+            values=self.values,
+            undetermined=self.undetermined,
+            loglik=self.loglik,
+            convergence=self.convergence,
+            **more,
+        )
+        return replace(solution, model_covariance=self.covariance)
+
 
 class _Nodes(NamedTuple):
     number: int
     is_stable: bool
 
 
-class Problem:
-    """A sample's likelihood in the coordinates of the search."""
+class CumulativeSearch:
+    """The rows' likelihood in the coordinates of the search."""
 
-    def __init__(self, sample: Sample, nodes: int = 1, is_adaptive: bool = True) -> None:
-        self.coordinates = Coordinates(sample)
-        self.likelihood = Likelihood(self.coordinates.sample, nodes, is_adaptive)
-        size = self.likelihood.random.stop + len(sample.recording.names)
+    def __init__(self, rows: CumulativeRows, nodes: int = 1, is_adaptive: bool = True) -> None:
+        self.coordinates = Coordinates(rows)
+        self.likelihood = CumulativeLikelihood(self.coordinates.rows, nodes, is_adaptive)
+        size = self.likelihood.random.stop + len(rows.error_model.names)
         self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
         self.lower[self.likelihood.rates] = 0
-        self.upper[self.likelihood.rates] = sample.recording.ceiling
-        rows, columns = self.likelihood.entries
-        self._diagonal = self.likelihood.random.start + np.flatnonzero(rows == columns)
+        self.upper[self.likelihood.rates] = rows.error_model.ceiling
+        first, second = self.likelihood.entries
+        self._diagonal = self.likelihood.random.start + np.flatnonzero(first == second)
 
     def start(self, values: Floats | None = None) -> Floats:
         """No standard deviation starts near 0, which is always a stationary point."""
-        sample = self.likelihood.sample
-        if values is not None and _is_ordinary(sample, theta := self.coordinates.inner(values)):
+        rows = self.likelihood.rows
+        if values is not None and _is_ordinary(rows, theta := self.coordinates.inner(values)):
             theta[self._diagonal] = theta[self._diagonal].clip(0.1)
             return theta
-        counts = np.bincount(sample.recorded, sample.weights, sample.categories)
+        counts = np.bincount(rows.label, rows.weights, rows.categories)
         counts += counts.sum() * 1e-3 * (counts == 0)
         theta = np.zeros(len(self.lower))
-        theta[: len(counts) - 1] = link_quantile(sample.link, counts.cumsum()[:-1] / counts.sum())
-        theta[: len(counts) - 1] += np.average(sample.columns.offset, weights=sample.weights)
+        theta[: len(counts) - 1] = link_quantile(rows.link, counts.cumsum()[:-1] / counts.sum())
+        theta[: len(counts) - 1] += np.average(rows.designs.offset, weights=rows.weights)
         # The covariates begin by cancelling as much of the offset as they can.
-        offset = sample.columns.offset * sample.weights / sample.weights.sum()
-        theta[sample.columns.spans[1]] = -offset.dot(sample.columns.location)
+        offset = rows.designs.offset * rows.weights / rows.weights.sum()
+        theta[rows.designs.spans[1]] = -offset.dot(rows.designs.location)
         theta[self._diagonal] = 0.5
-        theta[self.likelihood.rates] = sample.recording.start
+        theta[self.likelihood.rates] = rows.error_model.start
         return theta
 
-    def climb(self, start: Floats, tolerance: float = TOLERANCE) -> Optimum:
+    def solve(self, start: Floats, tolerance: float = TOLERANCE) -> Optimum:
         """Scoring steps while the top is far, and then BFGS."""
         likelihood, steps_left = self.likelihood, SCORING_STEPS
 
@@ -109,9 +130,9 @@ class Problem:
                 "offset, which should be on the scale of the link."
             ) from error
 
-    def climb_with_enough_nodes(self, start: Floats) -> tuple[Optimum, bool]:
+    def solve_with_enough_nodes(self, start: Floats) -> tuple[Optimum, bool]:
         """Add nodes until more would not change the log-likelihood; and whether that came."""
-        likelihood, optimum = self.likelihood, self.climb(start, 1e-2)
+        likelihood, optimum = self.likelihood, self.solve(start, 1e-2)
         while (enough := self._enough_nodes(optimum)).number > likelihood.nodes:
             assert isinstance(optimum.information, np.ndarray)
             fewer, likelihood.nodes = likelihood.nodes, enough.number
@@ -157,7 +178,7 @@ class Problem:
     def modes(self, theta: Floats, mode: Mode) -> Iterator[tuple[Floats, Floats]]:
         """For each random term, the modes and their variances: (clusters, effects) each."""
         likelihood, coordinates, inverse = self.likelihood, self.coordinates, mode.factor.inverse()
-        pattern, groupings = likelihood.pattern, likelihood.sample.groupings
+        pattern, groupings = likelihood.pattern, likelihood.rows.groupings
         for at, (effects, _) in enumerate(term_spans(coordinates.widths)):
             loadings = coordinates.to_effects[at] @ likelihood.loadings(theta)[effects, effects]
             u = np.array([mode.u[span] for span in pattern.spans[effects]])
@@ -165,75 +186,75 @@ class Problem:
             yield u.T @ loadings.T, np.einsum("jk,klc,jl->cj", loadings, blocks, loadings)
 
 
-def estimate(
-    sample: Sample, nodes: int | None, start: Floats | None = None, errors: bool = True
-) -> Estimate:
-    """`nodes=None` chooses them. `start` is on the scale of `Estimate.values`."""
-    problem, is_stable = Problem(sample, nodes or 1), True
+def solve_cumulative(
+    rows: CumulativeRows, nodes: int | None, start: Floats | None = None, errors: bool = True
+) -> CumulativeOptimum:
+    """`nodes=None` chooses them. `start` is on the scale of `CumulativeOptimum.values`."""
+    search, is_stable = CumulativeSearch(rows, nodes or 1), True
     if nodes is None:
-        optimum, is_stable = problem.climb_with_enough_nodes(problem.start(start))
+        optimum, is_stable = search.solve_with_enough_nodes(search.start(start))
     else:
-        optimum = problem.climb(problem.start(start))
+        optimum = search.solve(search.start(start))
     is_stuck = optimum.convergence.status == "stalled" and nodes in (None, NODE_LADDER[-1])
-    if is_stuck and (plain := _on_plain_grid(sample)):
-        (problem, optimum), is_stable = plain, True
-    coordinates, size = problem.coordinates, len(optimum.theta)
-    theta, mode = problem.snapped(optimum), optimum.point.extra
+    if is_stuck and (plain := _on_plain_grid(rows)):
+        (search, optimum), is_stable = plain, True
+    coordinates, likelihood, size = search.coordinates, search.likelihood, len(optimum.theta)
+    theta, mode = search.snapped(optimum), optimum.point.extra
     values = coordinates.outer(theta)
     on_bound = ~optimum.free | coordinates.degenerate(values)
-    result = Estimate(
+    unknown, outside = np.full((size, size), np.nan), likelihood.outside_information(theta)
+    curvature = Curvature(np.eye(size), unknown, likelihood, optimum.theta, outside)
+    result = CumulativeOptimum(
         values,
         optimum.point.value,
-        problem.likelihood.nodes,
+        likelihood.nodes,
         optimum.convergence,
-        np.full((size, size), np.nan),
+        curvature,
         on_bound,
         np.zeros(size, bool),
-        tuple(problem.modes(theta, mode)) if mode else (),
+        tuple(search.modes(theta, mode)) if mode else (),
         is_stable=is_stable,
-        is_adaptive=problem.likelihood.is_adaptive,
+        is_adaptive=likelihood.is_adaptive,
     )
     # Where no grid could be placed, the curvature is unknown, which is not the same as flat.
     if not errors or (nodes is None and result.nodes == 1):
         return result
-    inner, flat, is_structural = covariance_at(problem.likelihood, optimum, problem.start())
+    inverse, flat, is_structural = inverse_information(likelihood, optimum, search.start())
     jacobian = coordinates.outer_jacobian(optimum.theta)
-    covariance = transformed(inner, jacobian)
-    covariance[on_bound] = covariance[:, on_bound] = np.nan
     status = NO_FINITE_MAXIMUM if flat.count and not is_structural else result.convergence.status
     return replace(
         result,
         convergence=replace(result.convergence, status=status),
-        covariance=covariance,
+        curvature=replace(curvature, jacobian=jacobian, inverse=inverse),
         undetermined=flat.undetermined(jacobian) & (is_structural | ~on_bound),
         flat=flat.count,
         is_structural=is_structural,
     )
 
 
-def _on_plain_grid(sample: Sample) -> tuple[Problem, Optimum] | None:
+def _on_plain_grid(rows: CumulativeRows) -> tuple[CumulativeSearch, Optimum] | None:
     """A search whose nodes stay put, if they are close enough together.
 
     With cauchit or misclassification a small cluster can have two modes or a flat one, and nodes
     that follow the mode then give the likelihood false peaks.
     """
-    if len(sample.columns.random) != 1 or (sample.link != CAUCHIT and sample.recording.is_exact):
+    if len(rows.designs.random) != 1 or (rows.link != CAUCHIT and rows.error_model.is_exact):
         return None
-    problem = Problem(sample, NODE_LADDER[-1], is_adaptive=False)
-    optimum = problem.climb(problem.start())
-    values = (problem.likelihood.integral(optimum.theta, None, n) for n in (NODE_LADDER[-1], 151))
+    search = CumulativeSearch(rows, NODE_LADDER[-1], is_adaptive=False)
+    optimum = search.solve(search.start())
+    values = (search.likelihood.integral(optimum.theta, None, n) for n in (NODE_LADDER[-1], 151))
     is_sound = optimum.convergence.converged and optimum.point.extra and _agree(*values)
-    return (problem, optimum) if is_sound else None
+    return (search, optimum) if is_sound else None
 
 
 def _agree(loglik: float, finer: float) -> bool:
     return abs(finer - loglik) < STABLE_LOGLIK + 1e-6 * abs(loglik)
 
 
-def _is_ordinary(sample: Sample, theta: Floats) -> bool:
+def _is_ordinary(rows: CumulativeRows, theta: Floats) -> bool:
     """From separation, or from cuts that meet, a search could not get away."""
-    cuts, eta, _ = sample.columns.predictors(theta)
-    reach = np.abs(eta - sample.columns.offset).max() + np.ptp(cuts)
+    cuts, eta, _ = rows.designs.predictors(theta)
+    reach = np.abs(eta - rows.designs.offset).max() + np.ptp(cuts)
     return bool(reach < 20 and (np.diff(cuts) > 0).all())
 
 

@@ -7,7 +7,7 @@ nothing in but the block of the remaining, crossed effects, which is held dense.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,14 @@ MAX_CROSSED_EFFECTS = 5_000
 
 # Unsigned, so that kernels need not allow for negative positions.
 Positions: TypeAlias = NDArray[np.uint32]
+
+
+class ClusterRepeats(NamedTuple):
+    """How many independent clusters a cluster stands for, at each of its parts."""
+
+    rows: Floats | float
+    effects: Floats | float
+    entries: Floats | float  # of H
 
 
 class Pattern:
@@ -65,6 +73,14 @@ class Pattern:
         columns, self.below = np.divmod(np.concatenate(keys), self.size)
         self.starts = np.searchsorted(columns, np.arange(self.sparse + 1))
         self.diagonal = np.r_[self.starts[:-1], filled + np.arange(self.dense) * (self.dense + 1)]
+
+    def repeats(self, of_rows: Floats | None) -> ClusterRepeats:
+        """Every grouping must lie within the one that repeats."""
+        if of_rows is None:
+            return ClusterRepeats(1.0, 1.0, 1.0)
+        effects, entries = np.ones(self.size), np.ones(len(self.below) + self.dense**2)
+        effects[self.index], entries[self.slots] = of_rows, of_rows
+        return ClusterRepeats(of_rows, effects, entries)
 
     def spread(self, m: Floats, u: Floats, base: Floats | None = None) -> Floats:
         """base + Mu, where `m` holds the entries of M: (effects, rows)."""
@@ -114,8 +130,9 @@ class Factor:
     pattern: Pattern
     entries: Floats
 
-    def log_determinant(self) -> float:
-        logs = np.log(self.entries[self.pattern.diagonal])
+    def log_determinant(self, repeats: Floats | float) -> float:
+        """With each effect counted as often as its cluster repeats."""
+        logs = repeats * np.log(self.entries[self.pattern.diagonal])
         return float(logs.sum() + logs[self.pattern.sparse :].sum())
 
     def solve(self, right: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Groups of rows that had the same chance of being checked, found from the data."""
+"""Groups of rows that had the same probability of being checked, found from the data."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import Groups
 from mismeasure.data.errors import InputError
 from mismeasure.data.findings import Finding
-from mismeasure.methods.regression.frame import Sample
+from mismeasure.data.formula.design import INTERCEPT
+from mismeasure.models.labelled import LabelledFrame
 
 # Twice the log-likelihood ratio that makes a cut; chance reaches it about once in 500 times.
 CUT_EVIDENCE = 17.0
@@ -24,27 +25,27 @@ FEW_CHECKED = 5
 
 @dataclass(frozen=True)
 class Strata:
-    sample: Sample
+    rows: LabelledFrame
     codes: Ints
     names: tuple[str, ...]
     by: tuple[str, ...]  # the columns that tell them apart
 
     @classmethod
-    def single(cls, sample: Sample) -> "Strata":
-        return cls(sample, np.zeros(len(sample.label), np.intp), ("",), ())
+    def single(cls, rows: LabelledFrame) -> "Strata":
+        return cls(rows, np.zeros(len(rows.truth), np.intp), ("",), ())
 
     @classmethod
-    def of(cls, sample: Sample, columns: Sequence[str], groups: Groups) -> "Strata":
+    def of(cls, rows: LabelledFrame, columns: Sequence[str], groups: Groups) -> "Strata":
         names = tuple(f"{':'.join(columns)} = {label}" for label in groups.labels)
-        return cls(sample, groups.codes, names, tuple(columns))
+        return cls(rows, groups.codes, names, tuple(columns))
 
     @cached_property
     def checked_codes(self) -> Ints:
-        return self.codes[self.sample.checked_rows]
+        return self.codes[self.rows.checked_rows]
 
     @cached_property
     def sizes(self) -> Floats:
-        return np.asarray(np.bincount(self.codes, self.sample.weights, len(self.names)))
+        return np.asarray(np.bincount(self.codes, self.rows.frame.weights, len(self.names)))
 
     @cached_property
     def counts(self) -> Floats:
@@ -81,17 +82,17 @@ class Strata:
 
     def cut(self, name: str, values: Floats, halvings: int = 0) -> "Strata":
         """Each stratum divided where the share of checked rows changes with `values`."""
-        checked, weights = ~np.isnan(self.sample.truth), self.sample.weights
+        checked, weights = ~np.isnan(self.rows.truth), self.rows.frame.weights
         codes, names = np.zeros_like(self.codes), list[str]()
         for code, old in enumerate(self.names):
-            rows = np.flatnonzero(self.codes == code)
-            levels, at = np.unique(values[rows], return_inverse=True)
+            members = np.flatnonzero(self.codes == code)
+            levels, at = np.unique(values[members], return_inverse=True)
             sizes, counts = (
-                np.r_[0, np.bincount(at, part[rows]).cumsum()]
+                np.r_[0, np.bincount(at, part[members]).cumsum()]
                 for part in (weights, weights * checked)
             )
             cuts = list(_cuts(sizes, counts, 0, len(levels), halvings))
-            codes[rows] = len(names) + np.searchsorted(cuts, at, side="right")
+            codes[members] = len(names) + np.searchsorted(cuts, at, side="right")
             spans = zip([0, *cuts], [*cuts, len(levels)], strict=True)
             names += [_joined(old, _span(name, levels, *s)) for s in spans] if cuts else [old]
         return self._divided(name, codes, tuple(names)) if len(names) > len(self.names) else self
@@ -100,43 +101,44 @@ class Strata:
         return replace(self, codes=codes, names=names, by=(*self.by, column))
 
     def _totals(self, values: Floats | float) -> Floats:
-        weighted = self.sample.weights[self.sample.checked_rows] * values
+        weighted = self.rows.frame.weights[self.rows.checked_rows] * values
         return np.asarray(np.bincount(self.checked_codes, weighted, len(self.names)))
 
 
-def find_strata(sample: Sample) -> Strata:
+def find_strata(rows: LabelledFrame) -> Strata:
     """By label and outcome, and by any covariate on which checking evidently depended."""
-    model = sample.model
-    coarse = Strata.single(sample).crossed(model.error.column, sample.label, model.labels)
-    outcome = model.design.formula.single_response()
-    is_numeric = not model.is_outcome and not np.isin(sample.y, (0, 1)).all()
-    if not model.is_outcome and not is_numeric:
-        coarse = coarse.crossed(outcome, sample.y, model.outcome_labels or ("0", "1"))
+    coarse = Strata.single(rows).crossed(rows.error.column, rows.label.values, rows.label.labels)
+    outcome = rows.frame.formula.single_response()
+    is_numeric = not rows.is_outcome and not np.isin(rows.outcome, (0, 1)).all()
+    if not rows.is_outcome and not is_numeric:
+        coarse = coarse.crossed(outcome, rows.outcome, rows.outcome_labels or ("0", "1"))
 
     def finished(strata: Strata) -> Strata:
-        return strata.cut(outcome, sample.y, HALVINGS) if is_numeric else strata
+        return strata.cut(outcome, rows.outcome, HALVINGS) if is_numeric else strata
 
     usual = finished(coarse)
-    names, suspects = (model.truth_design or model.design).names, list(_suspects(sample, usual))
+    (design, covariates), suspects = rows.covariates, list(_suspects(rows, usual))
     # Covariates cut before a numeric outcome does, while the strata are large enough to show where.
     for at in suspects:
-        coarse = coarse.cut(names[at], sample.covariates[:, at])
+        coarse = coarse.cut(design.names[at], covariates[:, at])
     return finished(coarse) if suspects else usual
 
 
-def _suspects(sample: Sample, strata: Strata) -> Iterator[int]:
+def _suspects(rows: LabelledFrame, strata: Strata) -> Iterator[int]:
     """The covariates that predict checking within the strata, by a score test."""
-    seen, weights, covariates = sample.checked_rows, sample.weights, sample.covariates
+    seen, sampling, (design, covariates) = rows.checked_rows, rows.frame.sampling, rows.covariates
+    weights = sampling.weights
     shares, means = strata.shares_checked(), weights @ covariates / weights.sum()
     surprise = (-shares)[strata.codes] * weights
     surprise[seen] += weights[seen]
     variances = surprise[seen] @ (covariates.take(seen, axis=0) - means) ** 2
     evidence = (surprise @ covariates - surprise.sum() * means) ** 2 / COVARIATE_EVIDENCE**2
-    names = (sample.model.truth_design or sample.model.design).names
-    for at in np.flatnonzero((evidence > variances) & np.not_equal(names, "Intercept")).tolist():
-        if sample.clusters is not None:  # whole clusters may have been chosen
-            sums = np.bincount(sample.clusters, surprise * (covariates[:, at] - means[at]))
-            if evidence[at] < sums @ sums:
+    for at in np.flatnonzero(
+        (evidence > variances) & np.not_equal(design.names, INTERCEPT)
+    ).tolist():
+        if not sampling.is_independent:  # whole clusters may have been chosen
+            sums = sampling.unit_totals(surprise / weights * (covariates[:, at] - means[at]))
+            if evidence[at] < sampling.unit_counts @ sums**2:
                 continue
         yield at
 

@@ -4,15 +4,16 @@ Version 1 wrote each record under the name of its class. Those names are not uni
 outermost is read, and the others are known by their place.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from mismeasure.data.errors import quoted
 from mismeasure.saving.v1 import classification, editing, instrument, ordinal, others, regression
-from mismeasure.saving.v1.common import unpacked
+from mismeasure.saving.v1.common import Record, unpacked
 from mismeasure.saving.values import Damaged, encode
 
 # For each class: the kind that it became, and what changes its record in place.
-_KINDS = {
+_KINDS: dict[str, tuple[str, Callable[[Record], object]]] = {
     "Accuracy": ("accuracy", others.accuracy),
     "BoundsFit": ("instrument.bounds", instrument.bounds),
     "ChoiceFit": ("instrument.choice", instrument.choice),
@@ -20,16 +21,16 @@ _KINDS = {
     "ConstantFit": ("instrument.constant", instrument.constant),
     "ContaminationFit": ("contamination", editing.contamination),
     "CountRates": ("counts", others.counts),
-    "DesignRegression": ("regression.design", regression.two_phase),
+    "DesignRegression": ("regression.design", regression.score),
     "Discriminant": ("discriminant", classification.discriminant),
-    "KernelFit": ("instrument.kernel", instrument.average),
+    "KernelFit": ("instrument.kernel", instrument.shared),
     "LikelihoodRegression": ("regression.likelihood", regression.likelihood),
     "OrdinalFit": ("ordinal", ordinal.cumulative),
     "Prevalence": ("prevalence", others.prevalence),
     "ScoreRegression": ("regression.score", regression.score),
-    "SecondReportFit": ("instrument.second_report", instrument.second_report),
+    "SecondReportFit": ("instrument.second_report", instrument.bounds),
     "StereotypeFit": ("stereotype", ordinal.stereotype),
-    "StrataFit": ("instrument.strata", instrument.strata),
+    "StrataFit": ("instrument.strata", instrument.shared),
 }
 
 

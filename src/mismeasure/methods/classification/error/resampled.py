@@ -15,7 +15,7 @@ from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_fraction, counted
 from mismeasure.data.findings import Finding
 from mismeasure.inference.progress import with_progress
-from mismeasure.inference.resampling import bootstrap_counts, replicate
+from mismeasure.inference.resampling import replicate
 from mismeasure.methods.classification.arguments import generator
 from mismeasure.methods.classification.error.result import ErrorEstimate, share_wrong
 
@@ -96,7 +96,7 @@ def _checked_resamples(resamples: Any, rows: int) -> int | Ints:
 
 def _draw(classify: ClassifyOmitted, rows: int, random: np.random.Generator) -> tuple[Ints, int]:
     for n_redrawn in range(REDRAWS):
-        calls, is_usable = classify(bootstrap_counts(random, np.ones(rows)).astype(np.intp))
+        calls, is_usable = classify(random.multinomial(rows, np.full(rows, 1 / rows)))
         if is_usable:
             return calls, n_redrawn
     raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,24 +11,16 @@ from scipy.special import xlogy
 
 from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.columns import row_codes
 from mismeasure.data.errors import InputError, check_choice, check_limit
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Table
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.methods.ordinal import plots
-from mismeasure.methods.ordinal.checks.terms import (
-    Check,
-    TermCheck,
-    frame_of,
-    new_columns,
-    proportional_odds,
-    robust_wald,
-    table_of,
-)
-from mismeasure.methods.ordinal.fitting import Solution
-from mismeasure.models.families.cumulative import row_codes
-from mismeasure.models.mixed.prediction import probabilities
+from mismeasure.methods.ordinal.checks.terms import TermCheck, new_columns, proportional_odds
+from mismeasure.methods.ordinal.fitting import FittedRows
+from mismeasure.results.checks import Check, frame_of, table_of
 from mismeasure.results.result import require_rows
 
 if TYPE_CHECKING:
@@ -41,13 +33,18 @@ _DEPENDENT = "it needs independent rows"
 
 
 @dataclass(frozen=True)
-class Grouped:
+class GroupCounts:
     """Rows in groups by predicted mean score, with counts of each recorded category."""
 
     levels: tuple[str, ...]
     numbers: Ints  # of the groups that hold rows, from 1
     observed: Floats  # (groups, K)
     expected: Floats
+
+    def plot(self, within: str | None) -> "Figure":
+        return plots.observed_and_expected(
+            self.levels, self.numbers, self.observed, self.expected, within
+        )
 
     def pearson(self, name: str, df: int) -> HypothesisTest:
         terms = (self.observed - self.expected) ** 2 / self.expected.clip(1e-300)
@@ -61,7 +58,7 @@ class Grouped:
         if df <= 0:
             return HypothesisTest(name, NULL, note="there are too few groups")
         is_sparse = self.expected.min() < 1 or (self.expected < 5).mean() > 0.2
-        note = "expected counts are small, so the p-value is rough" * bool(is_sparse)
+        note = "expected counts are small, so the p-value is rough" if is_sparse else ""
         return HypothesisTest.chi_square(name, NULL, statistic, df, note)
 
 
@@ -70,13 +67,13 @@ class GoodnessOfFit(Check):
     """The test of adding the groups to the model, and the others that the model allows."""
 
     within: str | None
-    grouped: Grouped
+    grouped: GroupCounts
     wald: HypothesisTest
     likelihood_ratio: HypothesisTest
     hosmer_lemeshow: HypothesisTest
     pulkstenis_robinson: HypothesisTest
     pulkstenis_robinson_deviance: HypothesisTest
-    solution: Solution | None = field(default=None, metadata=NOT_SAVED)
+    fitted: FittedRows | None = field(default=None, metadata=NOT_SAVED)
 
     @property
     def lipsitz(self) -> HypothesisTest:
@@ -88,7 +85,7 @@ class GoodnessOfFit(Check):
     @cached_property
     def proportional_odds(self) -> TermCheck:
         """The groups see curvature and little else, so this test comes with them."""
-        return proportional_odds(require_rows(self.solution))
+        return proportional_odds(require_rows(self.fitted))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -124,23 +121,28 @@ class GoodnessOfFit(Check):
             Table("Groups", table, f"{note} Rows with equal scores stay together.", counts),
         ]
         answer = self._verdict("the model from groups of rows with similar predictions")
-        return Summary("Goodness of fit", f"{answer} {odds.answer * bool(odds.blocks)}", blocks)
+        return Summary(
+            "Goodness of fit", f"{answer} {odds.answer}" if odds.blocks else answer, blocks
+        )
 
     def _plots(self) -> dict[str, Callable[..., "Figure"]]:
-        return {"fit": lambda: plots.observed_and_expected(self.grouped, self.within)}
+        return {"fit": partial(self.grouped.plot, self.within)}
 
 
-def goodness_of_fit(solution: Solution, groups: int, within: str | None) -> GoodnessOfFit:
-    within, score, group = assign_groups(solution, groups, within)
-    sample, chances = solution.sample, _recorded_chances(solution)
-    grouped = tabulate(solution, group, chances)
-    wald, ratio = _added_groups(solution, group, within)
+def goodness_of_fit(fitted: FittedRows, groups: int, within: str | None) -> GoodnessOfFit:
+    within, score, group = assign_groups(fitted, groups, within)
+    rows, probabilities = fitted.rows, _label_probabilities(fitted)
+    grouped = tabulate(fitted, group, probabilities)
+    wald, ratio = _added_groups(fitted, group, within)
     names = "Hosmer-Lemeshow", "Pulkstenis-Robinson", "Pulkstenis-Robinson deviance"
     tables = [HypothesisTest(name, NULL, note=_DEPENDENT) for name in names]
-    if not sample.groupings and sample.clusters is None:
-        df = (len(grouped.numbers) - 1) * (sample.categories - 1) - 1
-        tables = [grouped.pearson(names[0], df), *_by_pattern(solution, score, chances, names[1:])]
-        if ratio.available and not 6 <= groups < sample.weights.sum() / (5 * sample.categories):
+    if not rows.groupings and fitted.frame.sampling.is_independent:
+        df = (len(grouped.numbers) - 1) * (rows.categories - 1) - 1
+        tables = [
+            grouped.pearson(names[0], df),
+            *_by_pattern(fitted, score, probabilities, names[1:]),
+        ]
+        if ratio.available and not 6 <= groups < rows.weights.sum() / (5 * rows.categories):
             ratio = replace(ratio, note="it wants 6 groups or more, of 5 rows for each category")
     is_wald = wald.available and (bool(within) or not ratio.available)
     return GoodnessOfFit(
@@ -152,12 +154,12 @@ def goodness_of_fit(solution: Solution, groups: int, within: str | None) -> Good
         hosmer_lemeshow=tables[0],
         pulkstenis_robinson=tables[1],
         pulkstenis_robinson_deviance=tables[2],
-        solution=solution,
+        fitted=fitted,
     )
 
 
 def assign_groups(
-    solution: Solution, groups: int, within: str | None
+    fitted: FittedRows, groups: int, within: str | None
 ) -> tuple[str | None, Floats, Ints]:
     """The grouping to rank within, the finest by default; each row's score; and its group from 0.
 
@@ -165,18 +167,18 @@ def assign_groups(
     """
     groups = whole_number("groups", groups, 2)
     check_limit("groups", groups, MAX_GROUPS)
-    model, sample = solution.model, solution.sample
-    clusters = {term.name: own for term, own in zip(model.random, sample.groupings, strict=True)}
+    model, rows = fitted.model, fitted.rows
+    clusters = {term.name: own for term, own in zip(model.random, rows.groupings, strict=True)}
     if within is None:
         within = max(clusters, key=lambda name: clusters[name].count, default=None)
     elif not clusters:
         raise InputError("within names a grouping of the random effects, and this model has none.")
     else:
         check_choice("within", within, clusters)
-    chances = probabilities(model, solution.estimate.values, sample.columns, None)
-    score = chances @ np.arange(sample.categories)
+    probabilities = model.probabilities(fitted.optimum.values, rows.designs, None)
+    score = probabilities @ np.arange(rows.categories)
     codes = clusters[within].codes if within else np.zeros(len(score), np.intp)
-    lower, tied, total = ranks(score, codes, sample.weights)
+    lower, tied, total = ranks(score, codes, rows.weights)
     group = (groups * (2 * lower + tied) / (2 * total) + 1e-9).astype(np.intp)
     return within, score, group.clip(max=groups - 1)
 
@@ -193,33 +195,33 @@ def ranks(score: Floats, clusters: Ints, weights: Floats) -> tuple[Floats, Float
     return lower.astype(float), tied[tie].astype(float), total[clusters].astype(float)
 
 
-def grouped_counts(
-    solution: Solution, groups: int, within: str | None
-) -> tuple[Grouped, str | None]:
-    within, _, group = assign_groups(solution, groups, within)
-    return tabulate(solution, group, _recorded_chances(solution)), within
+def plot_fit(fitted: FittedRows, groups: int = 10, within: str | None = None) -> "Figure":
+    within, _, group = assign_groups(fitted, groups, within)
+    return tabulate(fitted, group, _label_probabilities(fitted)).plot(within)
 
 
-def tabulate(solution: Solution, group: Ints, chances: Floats) -> Grouped:
-    sample, used = solution.sample, np.flatnonzero(np.bincount(group))
+def tabulate(fitted: FittedRows, group: Ints, probabilities: Floats) -> GroupCounts:
+    rows, used = fitted.rows, np.flatnonzero(np.bincount(group))
     observed, expected = (
-        np.column_stack([np.bincount(group, sample.weights * column) for column in table.T])[used]
-        for table in (np.eye(sample.categories)[sample.recorded], chances)
+        np.column_stack([np.bincount(group, rows.weights * column) for column in table.T])[used]
+        for table in (np.eye(rows.categories)[rows.label], probabilities)
     )
-    return Grouped(solution.model.levels, used + 1, observed.astype(float), expected.astype(float))
+    return GroupCounts(
+        fitted.model.levels, used + 1, observed.astype(float), expected.astype(float)
+    )
 
 
-def _recorded_chances(solution: Solution) -> Floats:
-    model, sample, values = solution.model, solution.sample, solution.estimate.values
-    chances = probabilities(model, values, sample.columns, [g.codes for g in sample.groupings])
-    return chances @ model.matrix(values)
+def _label_probabilities(fitted: FittedRows) -> Floats:
+    model, rows, values = fitted.model, fitted.rows, fitted.optimum.values
+    probabilities = model.probabilities(values, rows.designs, [g.codes for g in rows.groupings])
+    return probabilities @ model.matrix(values)
 
 
 def _added_groups(
-    solution: Solution, group: Ints, within: str | None
+    fitted: FittedRows, group: Ints, within: str | None
 ) -> tuple[HypothesisTest, HypothesisTest]:
     """Wald's test and the likelihood ratio for indicators of the groups."""
-    old, fitted = solution.sample.columns, solution.estimate
+    old, optimum = fitted.rows.designs, fitted.optimum
     wald, ratio = "Wald", "Likelihood ratio" if within else "Lipsitz"
     indicators = (group[:, None] == np.unique(group)[1:]).astype(float)
     added = new_columns(np.hstack([old.nominal, old.location]), indicators)
@@ -227,32 +229,28 @@ def _added_groups(
         note = "the groups add nothing that the model does not hold"
         return HypothesisTest(wald, NULL, note=note), HypothesisTest(ratio, NULL, note=note)
     end = old.spans[1].stop
-    start = np.insert(fitted.values, end, np.zeros(df))
-    wider = solution.refitted(replace(old, location=np.hstack([old.location, added])), start, True)
+    start = np.insert(optimum.values, end, np.zeros(df))
+    wider = fitted.refitted(replace(old, location=np.hstack([old.location, added])), start, True)
     new = slice(end, end + df)
-    estimates, covariance = wider.values[new], wider.covariance[new, new]
+    by_wald = fitted.estimates_at(wider).test(np.eye(len(start))[new], wald, NULL)
     if wider.undetermined[new].any():
         by_wald = HypothesisTest(wald, NULL, note="a group holds only an extreme category")
-    elif solution.sample.clusters is None:
-        by_wald = HypothesisTest.wald(wald, NULL, estimates, covariance)
-    else:
-        by_wald = robust_wald(solution, wald, NULL, estimates, covariance)
-    if solution.sample.clusters is not None:
+    if not fitted.frame.sampling.is_independent:
         return by_wald, HypothesisTest(ratio, NULL, note=_DEPENDENT)
-    return by_wald, HypothesisTest.likelihood_ratio(ratio, NULL, wider.loglik, fitted.loglik, df)
+    return by_wald, HypothesisTest.likelihood_ratio(ratio, NULL, wider.loglik, optimum.loglik, df)
 
 
 def _by_pattern(
-    solution: Solution, score: Floats, chances: Floats, names: tuple[str, str]
+    fitted: FittedRows, score: Floats, probabilities: Floats, names: tuple[str, str]
 ) -> list[HypothesisTest]:
     """Pulkstenis and Robinson: each pattern of the two-valued columns is split at its median."""
-    sample, columns = solution.sample, solution.sample.columns
+    rows, columns = fitted.rows, fitted.rows.designs
     dummies = [x for x in columns.location.T if ((x == x.min()) | (x == x.max())).all()]
     if not 0 < len(dummies) < columns.location.shape[1]:
         note = "it needs both categorical and continuous covariates"
         return [HypothesisTest(name, NULL, note=note) for name in names]
-    pattern = row_codes(dummies, len(score))[0]
-    lower, _, total = ranks(score, pattern, sample.weights)
-    grouped = tabulate(solution, 2 * pattern + (2 * lower >= total), chances)
-    df = (len(grouped.numbers) - 1) * (sample.categories - 1) - len(dummies) - 1
+    pattern = row_codes(dummies, len(score))
+    lower, _, total = ranks(score, pattern, rows.weights)
+    grouped = tabulate(fitted, 2 * pattern + (2 * lower >= total), probabilities)
+    df = (len(grouped.numbers) - 1) * (rows.categories - 1) - len(dummies) - 1
     return [grouped.pearson(names[0], df), grouped.deviance(names[1], df)]

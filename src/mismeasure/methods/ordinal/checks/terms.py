@@ -1,6 +1,6 @@
 """Tests of the assumption that each effect is the same at every threshold, and on one scale."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,48 +11,14 @@ from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import listing
 from mismeasure.data.formula.design import aliased_columns
 from mismeasure.data.formula.parse import term_label
-from mismeasure.display.blocks import Table, pvalue
 from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.progress import with_progress
 from mismeasure.methods.ordinal.checks.brant import brant
-from mismeasure.methods.ordinal.fitting import MAX_PARAMETERS, Solution
-from mismeasure.models.families.cumulative import Columns
-from mismeasure.results.result import Result
-
-SIGNIFICANT = 0.05
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Check(Result):
-    """Several tests of one thing. `statistic`, `df` and `pvalue` are those of the leading one."""
-
-    test: HypothesisTest
-
-    @property
-    def statistic(self) -> float:
-        return self.test.statistic
-
-    @property
-    def df(self) -> float | tuple[float, float]:
-        return self.test.df
-
-    @property
-    def pvalue(self) -> float:
-        return self.test.pvalue
-
-    def _content(self) -> dict[str, Any]:
-        return dict(vars(self.test))
-
-    def _verdict(self, against: str) -> str:
-        if not self.test.available:
-            return f"There is no test: {self.test.note}."
-        evidence = "There is evidence" if self.pvalue < SIGNIFICANT else "There is no evidence"
-        p = pvalue(self.pvalue)
-        return (
-            f"{evidence} against {against} ({self.statistic:.3f} on {self.df} df, "
-            f"p {'< ' + p[1:] if p[0] == '<' else '= ' + p})."
-        )
+from mismeasure.methods.ordinal.fitting import MAX_PARAMETERS, FittedRows
+from mismeasure.models.families.cumulative import CumulativeDesigns
+from mismeasure.models.family import coefficients
+from mismeasure.results.checks import SIGNIFICANT, Check, frame_of, table_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -95,49 +61,36 @@ class TermCheck(Check):
         return Summary(f"Test of {self.assumption}", answer, blocks if self.by_term else [])
 
 
-def frame_of(tests: Sequence[HypothesisTest], label: str) -> pd.DataFrame:
-    rows = [(test.statistic, test.df, test.pvalue) for test in tests]
-    index = pd.Index([test.name for test in tests], name=label)
-    return pd.DataFrame(rows, index, ["statistic", "df", "pvalue"])
-
-
-def table_of(title: str, tests: Sequence[HypothesisTest], label: str) -> Table:
-    notes: dict[str, list[str]] = {}
-    for test in tests:
-        notes.setdefault(test.note, []).append(test.name)
-    note = " ".join(f"{listing(names)}: {text}." for text, names in notes.items() if text)
-    return Table(title, frame_of(tests, label), note, {"df": "{:.0f}".format})
-
-
-def proportional_odds(solution: Solution) -> TermCheck:
+def proportional_odds(fitted: FittedRows) -> TermCheck:
     """Each term, and all together, is given an effect of its own at every threshold."""
-    assumption = "proportional odds" if solution.model.link == "logit" else "parallel effects"
-    check = _check(solution, assumption, "nominal", _made_nominal)
-    overall, by_column = brant(solution)
+    assumption = "proportional odds" if fitted.model.link == "logit" else "parallel effects"
+    check = _check(fitted, assumption, "nominal", _made_nominal)
+    overall, by_column = brant(fitted)
     return replace(check, brant=overall, brant_by_column=by_column)
 
 
-def constant_scale(solution: Solution) -> TermCheck:
+def constant_scale(fitted: FittedRows) -> TermCheck:
     """Each term, and all together, is given an effect on the scale."""
-    return _check(solution, "a constant scale", "scale", _made_scale)
+    return _check(fitted, "a constant scale", "scale", _made_scale)
 
 
 # The designs of a wider model, its starting values, and the contrasts that are 0 in the narrower.
-Widened = tuple[Columns, Floats | None, Floats]
+Widened = tuple[CumulativeDesigns, Floats | None, Floats]
 
 
 def _check(
-    solution: Solution,
+    fitted: FittedRows,
     assumption: str,
     remedy: str,
-    widen: Callable[[Solution, list[int]], Widened],
+    widen: Callable[[FittedRows, list[int]], Widened],
 ) -> TermCheck:
-    model = solution.model
-    terms = {term_label(term): model.location.positions(term) for term in model.formula.terms}
-    terms = {name: chosen for name, chosen in terms.items() if chosen}
+    model = fitted.model
+    terms: dict[str, list[int]] = {}
+    for at, parameter in enumerate(coefficients(model.designs["location"])):
+        terms.setdefault(term_label(parameter.term or ()), []).append(at)
 
     def test(name: str, chosen: list[int]) -> HypothesisTest:
-        return _test(solution, name, assumption, *widen(solution, chosen))
+        return _test(fitted, name, assumption, *widen(fitted, chosen))
 
     if len(model.levels) < 3 or not terms:
         reason = "it needs three categories and a covariate with one effect on all of them"
@@ -146,50 +99,31 @@ def _check(
         by_term = [test(*term) for term in with_progress(terms.items(), len(terms), "Refitting")]
         overall = replace(by_term[0], name="all terms")
         if len(terms) > 1:
-            overall = test("all terms", list(range(len(model.location.kept))))
+            overall = test("all terms", list(range(len(model.columns("location")))))
     return TermCheck(test=overall, assumption=assumption, remedy=remedy, by_term=tuple(by_term))
 
 
 def _test(
-    solution: Solution,
+    fitted: FittedRows,
     name: str,
     null: str,
-    columns: Columns,
+    designs: CumulativeDesigns,
     start: Floats | None,
     contrasts: Floats,
 ) -> HypothesisTest:
-    fitted, is_robust = solution.estimate, solution.sample.clusters is not None
-    df = columns.spans[-1].stop - solution.sample.columns.spans[-1].stop
-    if df <= 0 or columns.spans[-1].stop > MAX_PARAMETERS:
+    df = designs.spans[-1].stop - fitted.rows.designs.spans[-1].stop
+    if df <= 0 or designs.spans[-1].stop > MAX_PARAMETERS:
         reason = "the model already allows it" if df <= 0 else "it would need too many parameters"
         return HypothesisTest(name, null, note=reason)
-    wider = solution.refitted(columns, start, errors=is_robust)
+    is_robust = not fitted.frame.sampling.is_independent
+    wider = fitted.refitted(designs, start, errors=is_robust)
     if is_robust:
-        fixed = slice(contrasts.shape[1])
-        covariance = contrasts @ wider.covariance[fixed, fixed] @ contrasts.T
-        return robust_wald(solution, name, null, contrasts @ wider.values[fixed], covariance)
-    test = HypothesisTest.likelihood_ratio(name, null, wider.loglik, fitted.loglik, df)
-    if columns.meeting(wider.values).any():
+        padding = (0, 0), (0, len(wider.values) - contrasts.shape[1])
+        return fitted.estimates_at(wider).test(np.pad(contrasts, padding), name, null)
+    test = HypothesisTest.likelihood_ratio(name, null, wider.loglik, fitted.optimum.loglik, df)
+    if designs.meeting(wider.values).any():
         return replace(test, note="thresholds were kept from crossing, so the test is cautious")
     return test
-
-
-def robust_wald(
-    solution: Solution, name: str, null: str, estimates: Floats, covariance: Floats
-) -> HypothesisTest:
-    """Wald's statistic, with Hotelling's p-value for a covariance estimated from clusters."""
-    assert solution.sample.clusters is not None
-    test, spare = (
-        HypothesisTest.wald(name, null, estimates, covariance),
-        solution.sample.clusters.max(),
-    )
-    size = len(estimates)
-    if not test.available or size > spare:
-        return HypothesisTest(name, null, note="there are too few clusters for a robust test")
-    ratio = test.statistic * (spare - size + 1) / (spare * size)
-    return replace(
-        test, pvalue=HypothesisTest.f(name, null, ratio, (size, spare - size + 1)).pvalue
-    )
 
 
 def new_columns(present: Floats, candidates: Floats) -> Floats:
@@ -198,11 +132,11 @@ def new_columns(present: Floats, candidates: Floats) -> Floats:
     return candidates[:, ~aliased_columns(whole)[1 + present.shape[1] :]]
 
 
-def _made_nominal(solution: Solution, chosen: list[int]) -> Widened:
-    model, old, values = solution.model, solution.sample.columns, solution.estimate.values
-    cuts, names = len(old.trend_scores), [model.location.names[at] for at in chosen]
-    trends = [name not in names for name in model.trend.names]
-    columns = replace(
+def _made_nominal(fitted: FittedRows, chosen: list[int]) -> Widened:
+    model, old, values = fitted.model, fitted.rows.designs, fitted.optimum.values
+    cuts, names = len(old.trend_scores), [model.columns("location")[at] for at in chosen]
+    trends = [name not in names for name in model.columns("trend")]
+    designs = replace(
         old,
         location=np.delete(old.location, chosen, axis=1),
         nominal=np.hstack([old.nominal, old.location[:, chosen]]),
@@ -211,21 +145,23 @@ def _made_nominal(solution: Solution, chosen: list[int]) -> Widened:
     theta, beta, gamma, *_ = (values[span] for span in old.spans)
     moved = np.repeat(-beta[chosen], cuts)
     start = np.r_[theta, np.delete(beta, chosen), gamma, moved, values[old.spans[2].stop :]]
-    contrasts, end = [], columns.spans[2].stop
+    contrasts, end = [], designs.spans[2].stop
     for at, name in enumerate(names):
-        allowed = [np.ones(cuts), *[old.trend_scores] * (name in model.trend.names)]
+        has_trend = name in model.columns("trend")
+        allowed = [np.ones(cuts), old.trend_scores] if has_trend else [np.ones(cuts)]
         block = np.zeros((cuts - len(allowed), end))
         first = end - cuts * (len(names) - at)
         block[:, first : first + cuts] = np.linalg.svd(allowed)[2][len(allowed) :]
         contrasts.append(block)
-    return columns, start if all(trends) else None, np.vstack(contrasts)
+    return designs, start if all(trends) else None, np.vstack(contrasts)
 
 
-def _made_scale(solution: Solution, chosen: list[int]) -> Widened:
-    old = solution.sample.columns
+def _made_scale(fitted: FittedRows, chosen: list[int]) -> Widened:
+    old = fitted.rows.designs
     added, end = new_columns(old.scale, old.location[:, chosen]), old.spans[-1].stop
     # Centring leaves the model as it is, unless an offset fixes the scale's unit.
-    added = added - added.mean(axis=0) * (not old.offset.any())
-    start = np.insert(solution.estimate.values, end, np.zeros(added.shape[1]))
+    if not old.offset.any():
+        added = added - added.mean(axis=0)
+    start = np.insert(fitted.optimum.values, end, np.zeros(added.shape[1]))
     contrasts = np.eye(end + added.shape[1])[end:]
     return replace(old, scale=np.hstack([old.scale, added])), start, contrasts

@@ -1,13 +1,13 @@
 """The range that the effect must lie in when it cannot be estimated."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from mismeasure.data.arrays import Floats
+from mismeasure.data.records import Axes
 from mismeasure.inference.algebra import central_differences
-from mismeasure.inference.intervals import critical_value
 from mismeasure.methods.regression.instrument.linear import Regressions
 
 
@@ -19,36 +19,38 @@ class ReportBounds:
     c(G + H)/(GH − q). The noise in y has a variance of 0 or more only if GH ≥ q + c²/σy².
     """
 
-    moments: Floats  # p, the mean of y, and σx², σy² and c net of the covariates
+    moments: Annotated[
+        Floats, Axes(5)
+    ]  # p, the mean of y, and σx², σy² and c net of the covariates
     caps: tuple[float, float]
     is_probability: bool  # whether both means of y must lie from 0 to 1
 
     @classmethod
     def of(cls, fits: Regressions, caps: tuple[float, float]) -> Self:
-        sample = fits.sample
-        moments = np.array([sample.mean(term) for term in cls.terms(fits)])
-        return cls(moments, caps, sample.is_binary and not sample.covariates.size)
+        rows = fits.rows
+        moments = np.array([rows.mean(term) for term in cls.terms(fits)])
+        return cls(moments, caps, rows.is_binary and not rows.covariates.size)
 
     @staticmethod
     def terms(fits: Regressions) -> list[Floats]:
-        return [fits.sample.x, fits.sample.y, fits.x**2, fits.y**2, fits.x * fits.y]
+        return [fits.rows.x, fits.rows.y, fits.x**2, fits.y**2, fits.x * fits.y]
 
     @classmethod
-    def covariance(cls, fits: Regressions) -> Floats:
+    def influence(cls, fits: Regressions) -> Floats:
         terms = np.column_stack(cls.terms(fits))
-        return fits.sample.spread((terms - fits.sample.mean(terms)) / fits.sample.total)
+        return (terms - fits.rows.mean(terms)) / fits.rows.total
 
     @property
     def ends(self) -> tuple[float, float]:
         near, far = self._ends(self.moments)
         return min(near, far), max(near, far)
 
-    def interval(self, covariance: Floats, level: float) -> tuple[float, float]:
+    def interval(self, covariance: Floats, z: float) -> tuple[float, float]:
         """The ends at moments moved z standard errors in the direction that moves each most.
 
         Unlike the delta method, this follows the far end as it grows like 1/c.
         """
-        z, errors = critical_value(level), np.sqrt(covariance.diagonal())
+        errors = np.sqrt(covariance.diagonal())
         gradients = central_differences(self._ends, self.moments, 1e-4 * errors + 1e-14)
         limits = list(self.ends)
         for end, gradient in enumerate(gradients):
@@ -72,7 +74,7 @@ class ReportBounds:
         p, m, sx, sy, c = moments
         if c == 0:
             return np.zeros(2)
-        q = max(p * (1 - p) - sx, 0.0) * (not self.is_probability)
+        q = 0.0 if self.is_probability else max(p * (1 - p) - sx, 0.0)
         g, h = self._floors(p)
         if self.is_probability:
             g, h = np.maximum([g, h], abs(c) / np.array([1 - m, m] if c > 0 else [m, 1 - m]))
@@ -93,35 +95,35 @@ class InstrumentBounds:
     range of the share of reports over the instrument's values.
     """
 
-    moments: Floats  # θ's numerator and denominator, and the least s
+    moments: Annotated[Floats, Axes(3)]  # θ's numerator and denominator, and the least s
 
     @classmethod
     def of(cls, fits: Regressions, caps: tuple[float, float]) -> Self:
-        shares = fits.sample.reported
+        shares = fits.rows.reported
         least = max(shares.max(), 1 - caps[1]) - min(shares.min(), caps[0])
-        parts = [fits.sample.mean(fits.instrumented * column) for column in (fits.y, fits.x)]
+        parts = [fits.rows.mean(fits.instrumented * column) for column in (fits.y, fits.x)]
         return cls(np.array([*parts, least]))
 
     @classmethod
-    def covariance(cls, fits: Regressions, caps: tuple[float, float]) -> Floats:
-        sample, shares = fits.sample, fits.sample.reported
+    def influence(cls, fits: Regressions, caps: tuple[float, float]) -> Floats:
+        rows, shares = fits.rows, fits.rows.reported
         signs = np.zeros(len(shares))
         signs[shares.argmax()] += shares.max() > 1 - caps[1]
         signs[shares.argmin()] -= shares.min() < caps[0]
-        signs /= sample.counts.sum(axis=1)
+        signs /= rows.counts.sum(axis=1)
         noises = (fits.unexplained(column) for column in (fits.y, fits.x))
-        influence = [fits.instrumented * noise / sample.total for noise in noises]
-        influence.append(signs[sample.v] * (sample.x - shares[sample.v]))
-        return sample.spread(np.column_stack(influence))
+        influence = [fits.instrumented * noise / rows.total for noise in noises]
+        influence.append(signs[rows.v] * (rows.x - shares[rows.v]))
+        return np.column_stack(influence)
 
     @property
     def ends(self) -> tuple[float, float]:
         top, bottom, least = self.moments
         return min(top / bottom, top / bottom * least), max(top / bottom, top / bottom * least)
 
-    def interval(self, covariance: Floats, level: float) -> tuple[float, float]:
+    def interval(self, covariance: Floats, z: float) -> tuple[float, float]:
         """The hull of Fieller's interval for θ and the delta method's for the other end."""
-        (top, bottom, least), z = self.moments, critical_value(level)
+        top, bottom, least = self.moments
         (a, b), (_, c) = np.outer([bottom, top], [bottom, top]) - z * z * covariance[1::-1, 1::-1]
         if a <= 0:
             return -np.inf, np.inf
@@ -133,3 +135,9 @@ class InstrumentBounds:
             theta * least + sides * z * max(gradient @ covariance @ gradient, 0) ** 0.5,
         ]
         return float(limits.min()), float(limits.max())
+
+
+def possible(ends: tuple[float, float], is_binary: bool) -> tuple[float, float]:
+    """A difference of two probabilities lies from −1 to 1."""
+    lower, upper = np.clip(ends, -1, 1) if is_binary else ends
+    return float(lower), float(upper)

@@ -3,14 +3,15 @@
 Everything here works on many sets of cells at once, such as the nodes of a grid.
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Self
 
 import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
-from mismeasure.inference.algebra import score_spread
-from mismeasure.methods.regression.instrument.rows import Sample
+from mismeasure.data.records import NOT_SAVED, Axes
+from mismeasure.inference.estimates import Estimates, unnamed
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
 
 QUANTITIES = ("effect", "mean_0", "mean_1", "false_positive", "false_negative")
 EFFECT, MEAN_0, MEAN_1, FALSE_POSITIVE, FALSE_NEGATIVE = range(len(QUANTITIES))
@@ -22,14 +23,16 @@ _IN_Y = np.array([[[0.0, 0], [0, 1], [0, 0]], [[1, 0], [0, 1], [0, 1]]])
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellMeans:
     """Means in which y has been replaced by (y − origin)/unit."""
 
     means: Floats  # (..., values, 3)
-    covariance: Floats  # (..., 3·values, 3·values)
+    covariance: Floats  # (..., 3·values, 3·values), as if no rows shared a cluster
     counts: Floats  # (..., values), effective numbers of rows
     origin: float = 0.0
     unit: float = 1.0
+    # The means under weights, clusters or a survey; other estimates may follow them.
+    robust: Estimates | None = field(default=None, metadata=NOT_SAVED)
 
     @classmethod
     def from_sums(cls, first: Floats, second: Floats, origin: float, unit: float) -> Self:
@@ -47,25 +50,37 @@ class Cells:
         return cls(means, covariance, 1 / second[..., 0].sum(axis=-1), origin, unit)
 
     @classmethod
-    def of(cls, sample: Sample) -> Self:
+    def of(cls, rows: InstrumentRows) -> Self:
         """The plain means at those values of the instrument that occur."""
-        weighted = sample.weights * sample.standard
-        powers = (sample.counts, sample.totals(weighted), sample.totals(weighted * sample.standard))
-        sums = np.stack(powers, axis=-1)
-        occurs = sums[..., 0].any(axis=1)
-        counts = sums[occurs, :, :1].sum(axis=1, keepdims=True)
-        first = sums[occurs] / counts
-        cells = cls.from_sums(first, first / counts, sample.origin, sample.unit)
-        if sample.clusters is None:
+        occurs, sampling = rows.counts.any(axis=1), rows.sampling
+        totals = rows.counts[occurs].sum(axis=1)
+
+        def sums(weights: Floats, counts: Floats) -> Floats:
+            weighted = weights * rows.standard
+            powers = (counts, rows.totals(weighted), rows.totals(weighted * rows.standard))
+            return np.asarray(np.stack(powers, axis=-1)[occurs] / totals[:, None, None])
+
+        first = squared = sums(rows.weights, rows.counts)
+        if sampling.weights is not sampling.counts:
+            squared = sums(sampling.squared_weights, rows.totals(sampling.squared_weights))
+        cells = cls.from_sums(first, squared / totals[:, None, None], rows.origin, rows.unit)
+        cells = replace(cells, counts=totals)
+        if sampling.is_independent:
             return cells
-        _, clusters = np.unique(sample.clusters, return_inverse=True)
-        position = (np.cumsum(occurs) - 1)[sample.v]
-        terms = moments(sample.x, sample.standard) - cells.means[position]
-        terms *= (sample.weights / cells.counts[position])[:, None]
-        totals = np.zeros((clusters.max() + 1, *cells.means.shape))
-        np.add.at(totals, (clusters, position), terms)
-        covariance = score_spread(totals.reshape(len(totals), -1), np.arange(len(totals)))
-        return replace(cells, covariance=covariance)
+        position = (np.cumsum(occurs) - 1)[rows.v]
+        deviations = moments(rows.x, rows.standard) - cells.means.take(position, axis=0)
+        influence = np.zeros((len(position), *cells.means.shape))
+        influence[np.arange(len(position)), position] = deviations / totals[position, None]
+        means = cells.means.ravel()
+        robust = rows.estimates(unnamed(len(means)), means, influence.reshape(len(position), -1))
+        return replace(cells, robust=robust)
+
+    def spread(self, jacobian: Floats) -> tuple[Floats, Floats]:
+        """The covariance and the df of functions of the means."""
+        if self.robust is None:
+            return jacobian @ self.covariance @ jacobian.T, np.full(len(jacobian), np.inf)
+        padded = np.pad(jacobian, [(0, 0), (0, len(self.robust.values) - jacobian.shape[1])])
+        return padded @ self.robust.covariance @ padded.T, self.robust.df_of(np.nan_to_num(padded))
 
     @property
     def reported(self) -> Floats:
@@ -101,11 +116,11 @@ class Cells:
         gradient = gradient.reshape(self.means.shape)
         return np.asarray(np.einsum("...a,...xaj->...xj", gradient, _deviations(self.means)))
 
-    def row_influence(self, gradient: Floats, sample: Sample) -> Floats:
+    def row_influence(self, gradient: Floats, rows: InstrumentRows) -> Floats:
         """How one unit in each row of the cells' own sample moves a function of their means."""
-        _, position = np.unique(sample.v, return_inverse=True)
-        intercepts, slopes = self.influence(gradient)[position, sample.cell % 2].T
-        return np.asarray((intercepts + slopes * sample.standard) / self.counts[position])
+        position = (np.cumsum(rows.counts.any(axis=1)) - 1)[rows.v]
+        intercepts, slopes = self.influence(gradient)[position, rows.cell % 2].T
+        return np.asarray((intercepts + slopes * rows.standard) / self.counts[position])
 
 
 def moments(x: Floats, y: Floats) -> Floats:
@@ -120,7 +135,7 @@ def _deviations(means: Floats) -> Floats:
 class ClosedForm:
     """The raw solution in y's own units. With no real root the effect is 0 and the rates NaN."""
 
-    values: Floats  # (..., QUANTITIES)
+    values: Annotated[Floats, Axes(len(QUANTITIES))]  # with leading axes for many sets of cells
     jacobian: Floats  # (..., QUANTITIES, 3·values), by the cells' means
     covariance: Floats
     discriminant: Floats
@@ -130,11 +145,8 @@ class ClosedForm:
     def errors(self) -> Floats:
         return np.asarray(np.sqrt(self.covariance.diagonal(0, -2, -1).clip(0)))
 
-    def _is_consistent(self) -> bool:
-        return self.values.shape[-1:] == (len(QUANTITIES),)
 
-
-def solve(cells: Cells) -> ClosedForm:
+def closed_form(cells: CellMeans) -> ClosedForm:
     """From the lines E[y] = k + θp and E[xy] = A + Bp in the share p of reports.
 
     With D = (B − k)² + 4θA, the effect is sign(θ)√D. The cells must be informative.
@@ -167,20 +179,20 @@ def solve(cells: Cells) -> ClosedForm:
     )
 
 
-def raw_values(cells: Cells) -> Floats:
+def raw_values(cells: CellMeans) -> Floats:
     """The closed form of one resample's cells; NaN if they say nothing."""
-    return solve(cells).values if cells.is_informative else np.full(len(QUANTITIES), np.nan)
+    return closed_form(cells).values if cells.is_informative else np.full(len(QUANTITIES), np.nan)
 
 
-def units(cells: Cells) -> Floats:
+def units(cells: CellMeans) -> Floats:
     return np.array([cells.unit] * 3 + [1, 1])
 
 
-def in_own_units(quantities: Floats, cells: Cells) -> Floats:
+def in_own_units(quantities: Floats, cells: CellMeans) -> Floats:
     return np.asarray(quantities * units(cells) + np.array([0, 1, 1, 0, 0]) * cells.origin)
 
 
-def is_admissible(values: Floats, cells: Cells, is_binary: bool) -> Bools:
+def is_admissible(values: Floats, cells: CellMeans, is_binary: bool) -> Bools:
     """Whether some population has these values, and shares of reports like the cells'."""
     false_positive, false_negative = np.moveaxis(values[..., RATES], -1, 0)
     margins = [
@@ -194,7 +206,15 @@ def is_admissible(values: Floats, cells: Cells, is_binary: bool) -> Bools:
     return np.asarray(np.min(margins, axis=0) >= -ROUNDING)
 
 
-def _fit_lines(cells: Cells) -> tuple[Floats, Floats, Floats]:
+def off_the_lines(cells: CellMeans) -> tuple[Floats, Floats]:
+    """The 2·values − 4 ways in which the means leave the two lines, and their gradients."""
+    basis = np.column_stack([np.ones(len(cells.counts)), cells.reported])
+    slopes = np.linalg.lstsq(basis, cells.means[:, 1:])[0][1]
+    across = np.linalg.svd(basis)[0][:, 2:].T
+    return (across @ cells.means[:, 1:]).ravel(), np.kron(across, np.c_[-slopes, np.eye(2)])
+
+
+def _fit_lines(cells: CellMeans) -> tuple[Floats, Floats, Floats]:
     """(k, θ, A, B) by two-step GMM, their derivatives by the means, and the misfit."""
     *batch, size = cells.counts.shape
     # Centring the shares keeps the equations well conditioned when the instrument is weak.

@@ -6,26 +6,28 @@ Every cell's means lie on the segment from (a, g₀, a·g₀) to (b, g₁, b·g�
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Annotated, Self
 
 import numpy as np
 
 from mismeasure.data.arrays import Floats
-from mismeasure.inference.intervals import profile_limit
+from mismeasure.data.records import Axes
 from mismeasure.inference.optimise import Optimum, Point, maximise
+from mismeasure.inference.profile import Profile
 from mismeasure.methods.regression.instrument.cells import (
     EFFECT,
     FALSE_POSITIVE,
     MEAN_0,
     MEAN_1,
+    QUANTITIES,
     RATES,
     ROUNDING,
-    Cells,
+    CellMeans,
     ClosedForm,
+    closed_form,
     in_own_units,
     is_admissible,
-    solve,
     units,
 )
 
@@ -39,7 +41,7 @@ _TO_QUANTITIES = np.r_[[[-1.0, 1, 0, 0]], np.eye(4)]
 class Distance:
     """−Q/2 as an objective."""
 
-    def __init__(self, cells: Cells, is_binary: bool) -> None:
+    def __init__(self, cells: CellMeans, is_binary: bool) -> None:
         self.cells = cells
         self.size = len(cells.counts)
         self.precision = np.linalg.inv(cells.regular_covariance())
@@ -110,7 +112,7 @@ class Distance:
 class Correction:
     """The closed form where it is admissible, and otherwise the constrained fit."""
 
-    cells: Cells
+    cells: CellMeans
     is_binary: bool
     raw: ClosedForm
     admissible: bool
@@ -119,71 +121,109 @@ class Correction:
     distance: float  # that Q
     constraints: int  # how many parameters rest on a bound
     residuals: Floats  # the cells' means less those of the leading solution
+    # For each quantity, its variance over that which Q implies, and the df of that variance.
+    design_effects: Annotated[Floats, Axes(len(QUANTITIES))]
+    df: Annotated[Floats, Axes(len(QUANTITIES))]
 
     @classmethod
-    def of(cls, cells: Cells, is_binary: bool) -> Self:
-        raw, distance = solve(cells), Distance(cells, is_binary)
+    def of(cls, cells: CellMeans, is_binary: bool) -> Self:
+        raw, distance = closed_form(cells), Distance(cells, is_binary)
         admissible = bool(is_admissible(raw.values, cells, is_binary))
         largest = np.array([cells.reported.min(), 1 - cells.reported.max()]).clip(0)
         starts = [raw.values[RATES].clip(0)] if admissible else [s * largest for s in STARTS]
         best = max(map(distance.minimise, starts), key=lambda optimum: optimum.point.value)
-        lead, values, residuals = raw, raw.values.copy(), best.point.extra * (not admissible)
-        if not admissible:
+        lead, values, residuals = raw, raw.values.copy(), best.point.extra
+        if admissible:
+            residuals = np.zeros(len(residuals))
+        else:
             # The errors leave the bounds out, since another sample might not have met them.
             fitted = replace(cells, means=cells.means - residuals.reshape(-1, 3))
-            lead = solve(fitted) if fitted.is_informative else raw
+            lead = closed_form(fitted) if fitted.is_informative else raw
             values = in_own_units(_TO_QUANTITIES @ best.theta[:4], cells)
             if np.abs(best.theta[:2]).max() > FAR / 10 and not is_binary:
                 values[:] = np.nan
         values[RATES] = np.where(values[RATES] < ROUNDING, 0, values[RATES])
         least, constraints = max(-2 * best.point.value, 0), int((~best.free).sum())
         lead = replace(lead, values=values)
-        return cls(
-            cells, is_binary, raw, admissible, lead, best.theta, least, constraints, residuals
-        )
+        found = best.theta, least, constraints, residuals
+        return cls(cells, is_binary, raw, admissible, lead, *found, *_design_effects(cells, lead))
 
-    def interval(self, quantity: int, level: float) -> tuple[float, float]:
+    @property
+    def errors(self) -> Floats:
+        return self.lead.errors * np.sqrt(self.design_effects)
+
+    def profile(self, quantity: int, is_tested: bool = False) -> Profile:
         """The values that raise Q by less than χ²₁ allows. An end may be infinite."""
-        if (quantity, level) not in self._intervals:
-            self._intervals[quantity, level] = (
-                self._limit(quantity, -1, level),
-                self._limit(quantity, 1, level),
-            )
-        return self._intervals[quantity, level]
+        if (quantity, is_tested) not in self._profiles:
+            self._profiles[quantity, is_tested] = self._new_profile(quantity, is_tested)
+        return self._profiles[quantity, is_tested]
 
     @cached_property
-    def _intervals(self) -> dict[tuple[int, float], tuple[float, float]]:
+    def _profiles(self) -> dict[tuple[int, bool], Profile]:
         return {}
 
     @cached_property
     def _objective(self) -> Distance:
         return Distance(self.cells, self.is_binary)
 
-    def _limit(self, quantity: int, side: int, level: float) -> float:
-        distance, unit = self._objective, units(self.cells)[quantity]
-        estimate = float(_TO_QUANTITIES[quantity] @ self.theta[:4])
-        solved = {estimate: self.theta}
-
-        def drop(value: float) -> float:
-            # Starting from further out can land in a worse basin, so start from the inside.
-            inside = max((at for at in solved if side * at <= side * value), key=lambda a: side * a)
-            try:
-                least, solved[value] = distance.held(quantity, value, solved[inside])
-            except FloatingPointError:
-                return np.inf
-            return least - self.distance
-
-        if quantity == EFFECT:
-            bound = side * (distance.upper[0] - distance.lower[0])
-        else:
-            bound = (distance.upper if side > 0 else distance.lower)[quantity - 1]
-        step = np.fmin(
-            self.lead.errors[quantity] / unit, 0.1 if quantity >= FALSE_POSITIVE else 0.5
+    def _new_profile(self, quantity: int, is_tested: bool) -> Profile:
+        lower, upper, unit = (
+            self._objective.lower,
+            self._objective.upper,
+            units(self.cells)[quantity],
         )
-        limit = profile_limit(drop, estimate, side * (step or 1e-3), bound, level)
-        if abs(limit) > FAR / 10 and not self.is_binary:
-            return side * np.inf
-        return float(limit * unit + self.cells.origin * (quantity in (MEAN_0, MEAN_1)))
+        origin = self.cells.origin if quantity in (MEAN_0, MEAN_1) else 0.0
+        bounds = np.array([lower[quantity - 1], upper[quantity - 1]])
+        if quantity == EFFECT:
+            bounds = np.array([-1, 1]) * (upper[0] - lower[0])
+        step = np.fmin(self.errors[quantity] / unit, 0.1 if quantity >= FALSE_POSITIVE else 0.5)
+        return Profile(
+            partial(_HeldDistance, self, quantity, origin, unit),
+            float(_TO_QUANTITIES[quantity] @ self.theta[:4] * unit + origin),
+            (step or 1e-3) * unit,
+            tuple(bounds * unit + origin),
+            partial(_infinite_if_far, origin, np.inf if self.is_binary else FAR / 10 * unit),
+            is_tested,
+            self.design_effects[quantity],
+            self.df[quantity],
+        )
+
+
+class _HeldDistance:
+    """The rise in Q when one quantity is held at a value in the user's units."""
+
+    def __init__(
+        self, fit: Correction, quantity: int, origin: float, unit: float, _: float
+    ) -> None:
+        self.fit, self.quantity, self.origin, self.unit = fit, quantity, origin, unit
+        self.estimate = float(_TO_QUANTITIES[quantity] @ fit.theta[:4])
+        self.solved = {0.0: fit.theta}  # by distance from the estimate
+
+    def __call__(self, value: float) -> float:
+        value = (value - self.origin) / self.unit
+        distance = abs(value - self.estimate)
+        # Starting from further out can land in a worse basin, so start from the inside.
+        start = self.solved[max(at for at in self.solved if at <= distance)]
+        try:
+            least, self.solved[distance] = self.fit._objective.held(self.quantity, value, start)
+        except FloatingPointError:
+            return np.inf
+        return least - self.fit.distance
+
+
+def _infinite_if_far(origin: float, far: float, limit: float) -> float:
+    return limit if abs(limit - origin) <= far else np.copysign(np.inf, limit - origin)
+
+
+def _design_effects(cells: CellMeans, lead: ClosedForm) -> tuple[Floats, Floats]:
+    """A quantity that has no variance of its own takes the means' average."""
+    covariance, df = cells.spread(lead.jacobian)
+    if cells.robust is None:
+        return np.ones(len(df)), df
+    usual = np.trace(cells.spread(np.eye(cells.means.size))[0]) / np.trace(cells.covariance)
+    with np.errstate(all="ignore"):
+        effects = covariance.diagonal() / lead.covariance.diagonal()
+    return np.where(effects > 0, effects, usual), df
 
 
 def nonnegative_rates(form: ClosedForm) -> Floats:

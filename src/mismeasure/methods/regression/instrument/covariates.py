@@ -1,10 +1,10 @@
-"""Covariates as the methods that assume no shape see them: strata, and points to smooth over."""
+"""Covariates as the methods that assume no shape see them: strata, points, and powers."""
 
 from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
-from typing import Literal, Self, TypeAlias
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,17 @@ from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import check_limit, listing, quoted
+from mismeasure.data.formula.design import Unseen, aliased_columns
 from mismeasure.data.formula.expressions import expression, spelt
-from mismeasure.methods.regression.instrument.frame import Problem, has_few_values
+from mismeasure.data.records import Among, Axes
+from mismeasure.methods.regression.instrument.frame import InstrumentFrame, has_few_values
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
+from mismeasure.methods.regression.instrument.settings import MAX_DEGREE
 
 # A column of numbers with no more values than this is discrete, unless a method needs otherwise.
 FEW_VALUES = 10
 MAX_STRATA = 500
 _BASES = ("bs", "center", "poly", "scale")
-
-Unseen: TypeAlias = Literal["raise", "missing"]
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,11 @@ class Layout:
     strata: tuple[str, ...]  # the combinations of the discrete ones that occur
 
     @classmethod
-    def learn(cls, problem: Problem, few: int | None = FEW_VALUES) -> tuple[Self, Floats, Ints]:
+    def learn(
+        cls, data: InstrumentFrame, few: int | None = FEW_VALUES
+    ) -> tuple[Self, Floats, Ints]:
         """The layout, each row's point and its stratum. With `few` None, all is discrete."""
-        dataset, factors = problem.dataset, _factors(problem)
+        dataset, factors = data.frame.used, _factors(data)
         values = {factor: expression(factor).evaluate(dataset, {}) for factor in factors}
         continuous = tuple(
             factor
@@ -71,9 +75,9 @@ def split(strata: Ints) -> list[Ints]:
     return np.split(np.argsort(strata.astype(np.int16), kind="stable"), np.cumsum(sizes)[:-1])
 
 
-def _factors(problem: Problem) -> list[str]:
+def _factors(data: InstrumentFrame) -> list[str]:
     """The covariates as written; but a column itself where several terms give it a shape."""
-    written = dict.fromkeys(chain(*problem.design.formula.terms, *problem.modifiers))
+    written = dict.fromkeys(chain(*data.design.formula.terms, *data.modifiers))
     uses = Counter(chain.from_iterable(expression(factor).columns for factor in written))
     factors: list[str] = []
     for factor in map(expression, written):
@@ -94,3 +98,32 @@ def _crossed(factors: tuple[str, ...], dataset: Dataset) -> Groups:
 def _points(factors: tuple[str, ...], dataset: Dataset) -> Floats:
     columns = [expression(factor).evaluate(dataset, {}, categorical=False) for factor in factors]
     return np.array(columns, np.float64).reshape(len(factors), len(dataset)).T
+
+
+@dataclass(frozen=True)
+class Series:
+    """An intercept, then one power of one standardised covariate in each column."""
+
+    centres: Annotated[Floats, Axes("covariates")]
+    scales: Annotated[Floats, Axes("covariates")]
+    columns: Annotated[Ints, Axes("powers"), Among("covariates")]
+    powers: Annotated[Ints, Axes("powers"), Among(range(MAX_DEGREE + 1))]
+
+    @classmethod
+    def learn(cls, rows: InstrumentRows, degree: int) -> Self:
+        centres = rows.mean(rows.covariates)
+        scales = np.sqrt(rows.mean((rows.covariates - centres) ** 2))
+        # The powers of an indicator say nothing new.
+        is_indicator = ((rows.covariates == 0) | (rows.covariates == 1)).all(axis=0)
+        powers, columns = np.nonzero(np.arange(degree)[:, None] < np.where(is_indicator, 1, degree))
+        every = cls(centres, scales, columns, powers + 1)
+        kept = ~aliased_columns(every.matrix(rows.covariates))[1:]
+        return cls(centres, scales, columns[kept], every.powers[kept])
+
+    def matrix(self, covariates: Floats) -> Floats:
+        standard = ((covariates - self.centres) / self.scales).T
+        matrix = np.ones((len(covariates), 1 + len(self.columns)), order="F")
+        for at, (column, power) in enumerate(zip(self.columns, self.powers, strict=True), 1):
+            for _ in range(power):  # far quicker than NumPy's power of a negative number
+                matrix[:, at] *= standard[column]
+        return matrix

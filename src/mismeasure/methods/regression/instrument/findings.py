@@ -61,7 +61,7 @@ def rejected(test: HypothesisTest) -> list[Finding]:
     return [Finding("assumptions_rejected", message)] if test.pvalue < DOUBT else []
 
 
-def about(correction: Correction) -> list[Finding]:
+def of_correction(correction: Correction) -> list[Finding]:
     """Whether one set of cells fits the model, and how well."""
     findings = implausible(correction.lead.values[RATES])
     if not correction.admissible:
@@ -82,4 +82,7 @@ def about(correction: Correction) -> list[Finding]:
         message = "The fit is best at an infinite effect, so there is no estimate"
         findings.append(Finding("no_finite_maximum", f"{message}; go by the interval and bounds."))
     df = max(2 * len(correction.cells.counts) - 4 + correction.constraints, 1)
-    return findings + rejected(HypothesisTest.chi_square("", "", correction.distance, df))
+    if correction.cells.robust is None:
+        return findings + rejected(HypothesisTest.chi_square("", "", correction.distance, df))
+    ratio = correction.distance / correction.design_effects.max() / df
+    return findings + rejected(HypothesisTest.f("", "", ratio, (df, correction.df.min())))

@@ -6,46 +6,46 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Floats
 from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_limit, counted, listing, quoted
-from mismeasure.data.findings import Finding, RowCount
+from mismeasure.data.findings import Finding
 from mismeasure.data.formula.design import Design, aliased_columns, refuse_aliased
 from mismeasure.data.formula.expressions import expression
 from mismeasure.data.formula.parse import Formula, Term, read_formula, term_label
+from mismeasure.data.frame import ModelFrame
 from mismeasure.data.knowledge import Misclassified
-from mismeasure.data.labels import like_a_survey, read_weights, usable_rows
+from mismeasure.data.survey import SamplingOptions
 from mismeasure.methods.regression.instrument.linear import Regressions
-from mismeasure.methods.regression.instrument.rows import Sample
-from mismeasure.methods.regression.instrument.settings import Settings
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
+from mismeasure.methods.regression.instrument.settings import InstrumentSettings
 
 MAX_INSTRUMENT_VALUES = 20
 QUANTILE_GROUPS = 4
-FEWEST_CLUSTERS = 10
 FEWEST_ROWS = 10
 TRY_BOUNDS = "Without an instrument, method='bounds' gives the range that the effect lies in."
 
 
 @dataclass(frozen=True)
-class Problem:
-    formula: Formula
-    settings: Settings
-    whole: Dataset
-    dataset: Dataset  # the rows that are used
-    row_count: RowCount
+class InstrumentFrame:
+    frame: ModelFrame  # with the design "covariates", of the terms without the regressor
+    settings: InstrumentSettings
     regressor: str
     instrument: str | None
     values: tuple[str, ...]  # of the instrument
-    design: Design  # of the terms without the regressor
     modifiers: tuple[Term, ...]  # what the regressor interacts with
-    sample: Sample
+    rows: InstrumentRows
     facts: dict[str, str]
     findings: tuple[Finding, ...]
 
+    @property
+    def design(self) -> Design:
+        return self.frame.designs["covariates"]
+
     @cached_property
     def regressions(self) -> Regressions:
-        return Regressions(self.sample)
+        return Regressions(self.rows)
 
     def refuse_modifiers(self, method: str) -> None:
         if self.modifiers:
@@ -56,62 +56,58 @@ class Problem:
             )
 
 
-def read_problem(
+def read_frame(
     text: str,
     data: Data,
     error: Misclassified,
-    cluster: str | None,
-    weights: str | None,
-    settings: Settings,
-    is_choice: bool,
-) -> Problem:
+    settings: InstrumentSettings,
+    sampling: SamplingOptions,
+) -> ModelFrame:
     _refuse_other_knowledge(error)
     reports = [name for name in (error.instrument, settings.second_report) if name]
-    formula, whole = read_formula(text, data, *reports, cluster, weights)
-    regressor, covariates, modifiers = _split_terms(formula, error.column, whole)
-    positions = list(map(whole.header.position, [*formula.columns, *reports]))
+    formula, dataset = read_formula(text, data, *reports, *sampling.columns)
+    _split_terms(formula, error.column, dataset)
+    positions = list(map(dataset.header.position, [*formula.columns, *reports]))
     for name in reports:
-        if positions.count(whole.header.position(name)) > 1:
+        if positions.count(dataset.header.position(name)) > 1:
             raise InputError(
                 f"{quoted(name)} has two roles; an instrument or a second report stays out of the "
                 "formula, and they are different columns."
             )
-    dataset, row_count = usable_rows(whole, [*formula.columns, *reports, cluster], weights)
-    report, response = dataset.binary(regressor), formula.single_response()
-    y, event = _outcome(response, dataset, is_choice)
-    findings: list[Finding] = []
-    frequencies, clusters = _units(dataset, weights, cluster, findings)
-    groups = Groups(np.zeros(len(dataset), np.intp), (), ())
+    return ModelFrame.read(formula, dataset, sampling, reports, error)
+
+
+def instrument_frame(
+    frame: ModelFrame, error: Misclassified, settings: InstrumentSettings, is_choice: bool
+) -> InstrumentFrame:
+    used, response = frame.used, frame.formula.single_response()
+    regressor, covariates, modifiers = _split_terms(frame.formula, error.column, used)
+    label, (y, event) = used.binary(regressor), _outcome(response, used, is_choice)
+    if (n_rows := frame.sampling.nobs) < FEWEST_ROWS:
+        raise InputError(f"{counted(n_rows, 'row')} cannot show an effect and two error rates.")
+    events = {response: event, regressor: label.event}
+    named = listing(f"{quoted(e)} in {name}" for name, e in events.items() if e and e != "1")
+    facts, findings = {"Counted as 1": named} if named else {}, list[Finding]()
+    groups = Groups(np.zeros(len(used), np.intp), (), ())
     if error.instrument:
-        groups = instrument_groups(dataset, error.instrument, frequencies, findings)
-    design, matrix = Design.learn(covariates, dataset)
-    sample = Sample(
-        y, report.values, groups.codes, matrix[:, 1:], frequencies, clusters, bool(event)
-    )
-    events = {response: event, regressor: report.event}
-    facts = {
-        "Counted as 1": listing(f"{quoted(e)} in {n}" for n, e in events.items() if e and e != "1"),
-        "Instrument": error.instrument and f"{error.instrument} ({len(groups.labels)} values)",
-        "Clusters": cluster and f"{cluster} ({sample.n_clusters:,})",
-        "Weights": weights and f"{weights} ({counted(sample.total, 'unit')})",
-    }
-    problem = Problem(
-        formula,
+        groups = instrument_groups(used, error.instrument, frame.weights, findings)
+        facts["Instrument"] = f"{error.instrument} ({len(groups.labels)} values)"
+    if not frame.sampling.is_independent:
+        facts["Standard errors"] = f"sandwich over {frame.sampling}"
+    design, matrix = Design.learn(covariates, used)
+    data = InstrumentFrame(
+        frame.with_design("covariates", design, matrix),
         settings,
-        whole,
-        dataset,
-        row_count,
         regressor,
         error.instrument,
         groups.labels,
-        design,
         modifiers,
-        sample,
-        {label: fact for label, fact in facts.items() if fact},
+        InstrumentRows(y, label.values, groups.codes, matrix[:, 1:], frame.sampling, bool(event)),
+        facts,
         tuple(findings),
     )
-    _refuse_degenerate(problem, matrix)
-    return problem
+    _refuse_degenerate(data, matrix)
+    return data
 
 
 def instrument_groups(
@@ -212,43 +208,19 @@ def _outcome(response: str, dataset: Dataset, is_choice: bool) -> tuple[Floats, 
     return y, "1" if is_binary else None
 
 
-def _units(
-    dataset: Dataset, weights: str | None, cluster: str | None, findings: list[Finding]
-) -> tuple[Floats, Ints | None]:
-    """How many units each row counts for, and its cluster."""
-    (frequencies, as_sampling), clusters = read_weights(dataset, weights), None
-    if cluster:
-        groups = dataset.groups(cluster)
-        clusters = groups.codes
-        if len(groups.labels) < FEWEST_CLUSTERS:
-            raise InputError(
-                f"{quoted(cluster)} has {counted(len(groups.labels), 'cluster')}, and errors by "
-                f"cluster need at least {FEWEST_CLUSTERS}; make it a covariate instead."
-            )
-    if as_sampling:
-        # With each row a cluster, errors do not depend on the weights' scale.
-        clusters = np.arange(len(dataset)) if clusters is None else clusters
-        findings += as_sampling
-    elif not cluster:
-        findings += like_a_survey(weights, frequencies)
-    if (total := frequencies.sum()) < FEWEST_ROWS:
-        raise InputError(f"{counted(total, 'row')} cannot show an effect and two error rates.")
-    return frequencies, clusters
-
-
-def _refuse_degenerate(problem: Problem, matrix: Floats) -> None:
-    sample, regressor = problem.sample, problem.regressor
-    for name, values in [(regressor, sample.x), (problem.formula.single_response(), sample.y)]:
+def _refuse_degenerate(data: InstrumentFrame, matrix: Floats) -> None:
+    rows, regressor = data.rows, data.regressor
+    for name, values in [(regressor, rows.x), (data.frame.formula.single_response(), rows.y)]:
         if values.min() == values.max():
             raise InputError(f"{quoted(name)} has the same value in every row that is used.")
-    if sample.covariates.size:
-        refuse_aliased(np.column_stack([matrix, sample.x]), [*problem.design.names, regressor])
-    if not problem.instrument:
+    if rows.covariates.size:
+        refuse_aliased(np.column_stack([matrix, rows.x]), [*data.design.names, regressor])
+    if not data.instrument:
         return
-    instrument = quoted(problem.instrument)
-    if sample.covariates.size and aliased_columns(np.hstack([matrix, sample.dummies])).any():
+    instrument = quoted(data.instrument)
+    if rows.covariates.size and aliased_columns(np.hstack([matrix, rows.dummies])).any():
         raise InputError(f"The covariates determine a value of the instrument {instrument}.")
-    if not problem.regressions.is_informative:
+    if not data.regressions.is_informative:
         raise InputError(
             f"{quoted(regressor)} is 1 equally often at every value of {instrument}, which "
             f"therefore says nothing about it. {TRY_BOUNDS}"

@@ -1,5 +1,6 @@
 """The rows that a fit is made from, as arrays."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -7,18 +8,28 @@ from typing import Self
 import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.inference.algebra import score_spread
+from mismeasure.data.sampling import Sampling
+from mismeasure.inference.estimates import Estimates, Parameter
+from mismeasure.inference.sandwich import Influence
+from mismeasure.inference.variance import Solution, variance
 
 
 @dataclass(frozen=True)
-class Sample:
+class InstrumentRows:
     y: Floats
     x: Floats  # the report, 0 or 1
     v: Ints  # the instrument's values, numbered from 0
     covariates: Floats  # (rows, columns), with no intercept
-    weights: Floats  # how many units each row counts for
-    clusters: Ints | None
+    sampling: Sampling
     is_binary: bool  # whether y is 0 or 1
+
+    @property
+    def weights(self) -> Floats:
+        return self.sampling.weights
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.sampling.cluster is not None
 
     @cached_property
     def total(self) -> float:
@@ -27,10 +38,6 @@ class Sample:
     @cached_property
     def n_values(self) -> int:
         return int(self.v.max()) + 1
-
-    @property
-    def n_clusters(self) -> int:
-        return 0 if self.clusters is None else int(self.clusters.max()) + 1
 
     @cached_property
     def origin(self) -> float:
@@ -73,24 +80,28 @@ class Sample:
     def mean(self, values: Floats) -> Floats:
         return self.weights @ values / self.total
 
-    def spread(self, influence: Floats) -> Floats:
-        """The covariance of weighted sums of `influence`, (rows, estimates), by cluster if any."""
-        weighted = influence * self.weights[:, None]
-        if self.clusters is None:
-            return weighted.T @ influence
-        return score_spread(weighted, self.clusters)
+    def estimates(
+        self, parameters: Iterable[Parameter], values: Floats, influence: Floats
+    ) -> Estimates:
+        """From each row's influence on them: (rows, estimates)."""
+        return variance(
+            Solution.of_equation(parameters, values, Influence(influence)), self.sampling
+        )
+
+    def working_covariance(self, influence: Floats) -> Floats:
+        """As if no rows shared a cluster. Unlike a sandwich of few clusters, it can be inverted."""
+        return np.asarray((influence.T * self.sampling.squared_weights) @ influence)
 
     def reweighted(self, weights: Floats) -> Self:
         """A resample. Only its estimates are wanted, so it has no clusters."""
-        return replace(self, weights=weights, clusters=None)
+        return replace(self, sampling=Sampling.independent(weights))
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, members: Ints) -> Self:
         return replace(
             self,
-            y=self.y[rows],
-            x=self.x[rows],
-            v=self.v[rows],
-            covariates=self.covariates[rows],
-            weights=self.weights[rows],
-            clusters=None if self.clusters is None else self.clusters[rows],
+            y=self.y[members],
+            x=self.x[members],
+            v=self.v[members],
+            covariates=self.covariates[members],
+            sampling=self.sampling.take(members),
         )

@@ -14,11 +14,11 @@ from mismeasure.inference.resampling import MAX_REPLICATES
 MAX_DEGREE = 6
 FEWEST_RESAMPLES = 20
 
-_SMOOTHERS = ("kernel", "minimum_distance")
+SMOOTHERS = ("kernel", "minimum_distance")
 _METHODS_OF = {
-    "bandwidth": _SMOOTHERS,
-    "trim": _SMOOTHERS,
-    "centre": _SMOOTHERS,
+    "bandwidth": SMOOTHERS,
+    "trim": SMOOTHERS,
+    "centre": SMOOTHERS,
     "rate_degree": ("sieve",),
     "prevalence_degree": ("sieve",),
     "endogenous": ("bounds",),
@@ -27,7 +27,7 @@ _METHODS_OF = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class InstrumentSettings:
     bandwidth: Any = None
     trim: Any = None
     centre: bool = True
@@ -68,7 +68,7 @@ class Settings:
     def check_for(self, method: str) -> None:
         """Refuse an option that the method would ignore."""
         for name, methods in _METHODS_OF.items():
-            value, default = getattr(self, name), getattr(Settings, name)
+            value, default = getattr(self, name), getattr(InstrumentSettings, name)
             if method not in methods and (
                 value is not None if default is None else value != default
             ):

@@ -11,23 +11,25 @@ from mismeasure.data.errors import InputError, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.data.knowledge import RATE_NAMES
 from mismeasure.display.blocks import number
-from mismeasure.methods.regression.instrument import checks as diagnostics
-from mismeasure.methods.regression.instrument import findings as advice
-from mismeasure.methods.regression.instrument.bounds import InstrumentBounds, ReportBounds
+from mismeasure.inference.estimates import Estimates, Parameter, error_rate, unnamed
+from mismeasure.inference.intervals import Guarded, Interval, Untested, Wald, critical_value
+from mismeasure.methods.regression.instrument.bounds import InstrumentBounds, ReportBounds, possible
 from mismeasure.methods.regression.instrument.cells import (
     FALSE_NEGATIVE,
     FALSE_POSITIVE,
     RATES,
-    Cells,
+    CellMeans,
     raw_values,
 )
-from mismeasure.methods.regression.instrument.checks import Diagnostics
-from mismeasure.methods.regression.instrument.comparison import CORRECTED, Approach, possible
+from mismeasure.methods.regression.instrument.checks import unavailable
 from mismeasure.methods.regression.instrument.constrained import Correction
-from mismeasure.methods.regression.instrument.frame import Problem, instrument_groups
+from mismeasure.methods.regression.instrument.findings import RATE_WORDS, of_correction, strength
+from mismeasure.methods.regression.instrument.frame import InstrumentFrame, instrument_groups
 from mismeasure.methods.regression.instrument.linear import Regressions
-from mismeasure.methods.regression.instrument.result import InstrumentFit, rates_sentence
-from mismeasure.methods.regression.instrument.rows import Sample
+from mismeasure.methods.regression.instrument.result import InstrumentFit
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
+from mismeasure.methods.regression.instrument.state import CORRECTED, Approach
+from mismeasure.methods.regression.instrument.summary import rates_sentence
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,9 +37,11 @@ class BoundsFit(InstrumentFit):
     """The effect is undetermined. Its interval holds the whole of its bounds."""
 
     kind = "instrument.bounds"
+    has_coefficients = False
 
     region: ReportBounds | InstrumentBounds
     moment_covariance: Floats
+    moment_df: float  # the fewest
     caps: tuple[float, float]
 
     @property
@@ -45,9 +49,14 @@ class BoundsFit(InstrumentFit):
         """The estimated ends of the range that the effect lies in."""
         return possible(self.region.ends, self.is_binary)
 
-    def _limits(self, level: float) -> tuple[Floats, Floats]:
-        lower, upper = possible(self.region.interval(self.moment_covariance, level), self.is_binary)
-        return np.array([lower]), np.array([upper])
+    def _own_intervals(self) -> dict[str, Interval]:
+        def limits(level: float) -> Floats:
+            found = self.region.interval(
+                self.moment_covariance, critical_value(level, self.moment_df)
+            )
+            return np.array(possible(found, self.is_binary))[:, None]
+
+        return {self.regressor: Untested(limits, 0, self.moment_df)}
 
     def _corrected(self) -> list[Approach]:
         return []
@@ -78,7 +87,7 @@ class BoundsFit(InstrumentFit):
             )
         capped = [
             f"The {word} rate is at most {cap:g}."
-            for word, cap in zip(advice.RATE_WORDS, self.caps, strict=True)
+            for word, cap in zip(RATE_WORDS, self.caps, strict=True)
             if cap < 1
         ]
         constant = "The effect and the rates are constant, and the rates add up to less than 1."
@@ -97,19 +106,21 @@ class SecondReportFit(BoundsFit):
     correction: Correction  # with the second report as the instrument
     second_report: str
 
-    def _limits(self, level: float) -> tuple[Floats, Floats]:
-        limits = np.column_stack(InstrumentFit._limits(self, level))
-        if np.isinf(self.region.interval(self.moment_covariance, level)).any():
-            limits[0] = -np.inf, np.inf
-        limits[1:] = [self.correction.interval(q, level) for q in (FALSE_POSITIVE, FALSE_NEGATIVE)]
-        return limits[:, 0], limits[:, 1]
+    def _own_intervals(self) -> dict[str, Interval]:
+        # As in Fieller's method, nothing is ruled out unless the ratio's denominator is not 0.
+        denominator = Wald(
+            self.region.moments[1], self.moment_covariance[1, 1] ** 0.5, self.moment_df
+        )
+        effect = Guarded(self.estimates.wald(0), denominator.test().pvalue, (-np.inf, np.inf))
+        rates = map(self.correction.profile, (FALSE_POSITIVE, FALSE_NEGATIVE))
+        return dict(zip(self.names, [effect, *rates], strict=True))
 
     def _corrected(self) -> list[Approach]:
         assumes = "errors unrelated to y; valid instrument and second report"
         return [Approach(CORRECTED, assumes, *self._effect())]
 
     def _answer(self) -> str:
-        return f"{self._effect_sentence()} {rates_sentence(self.estimates[1:])}".strip()
+        return f"{self._effect_sentence()} {rates_sentence(self.estimates.values[1:])}".strip()
 
     def _description(self) -> str:
         return f"for an endogenous regressor, closed by the second report {self.second_report}"
@@ -125,70 +136,75 @@ class SecondReportFit(BoundsFit):
         return [*super()._assumptions(), independent]
 
 
-def fit_bounds(problem: Problem) -> BoundsFit:
-    problem.refuse_modifiers("bounds")
-    fits, settings = problem.regressions, problem.settings
-    reason = "it needs an instrument and an exogenous regressor"
-    shared: dict[str, Any] = {
-        "method": "bounds",
-        "diagnostics": Diagnostics("cell", diagnostics.unavailable("cell", reason)),
-        "caps": settings.caps,
-    }
-    findings = []
-    if problem.instrument:
-        shared["region"] = InstrumentBounds.of(fits, settings.caps)
-        shared["moment_covariance"] = InstrumentBounds.covariance(fits, settings.caps)
+def fit_bounds(data: InstrumentFrame) -> BoundsFit:
+    data.refuse_modifiers("bounds")
+    fits, settings, findings = data.regressions, data.settings, []
+    region: ReportBounds | InstrumentBounds
+    if data.instrument:
+        region = InstrumentBounds.of(fits, settings.caps)
+        influence = InstrumentBounds.influence(fits, settings.caps)
     elif settings.endogenous or settings.second_report:
         raise InputError(
             "Nothing bounds the effect of an endogenous regressor without an instrument; name "
             "one with Misclassified(..., instrument=...) or --instrument."
         )
     else:
-        shared["region"] = ReportBounds.of(fits, settings.caps)
-        shared["moment_covariance"] = ReportBounds.covariance(fits)
-        if not any(shared["region"].ends):
+        region, influence = ReportBounds.of(fits, settings.caps), ReportBounds.influence(fits)
+        if not any(region.ends):
             message = (
                 "The report and the outcome are uncorrelated, so the bounds are 0 alone. That "
                 "rests on the report's being better than chance; go by the interval."
             )
             findings.append(Finding("no_association", message))
+    moments = data.rows.estimates(unnamed(len(region.moments)), region.moments, influence)
+    shared: dict[str, Any] = {
+        "method": "bounds",
+        "tests": unavailable("cell", "it needs an instrument and an exogenous regressor"),
+        "test_form": "cell",
+        "region": region,
+        "moment_covariance": moments.covariance,
+        "moment_df": moments.df.min(),
+        "caps": settings.caps,
+    }
     if settings.second_report:
-        return _with_second_report(problem, settings.second_report, shared)
+        return _with_second_report(data, settings.second_report, shared)
     unknown = np.full((1, 1), np.nan)
-    names = (problem.regressor,)
-    return BoundsFit.of(
-        problem, None, findings, names=names, estimates=unknown[0], covariance=unknown, **shared
+    effect = Estimates.normal([Parameter(data.regressor)], unknown[0], unknown)
+    return BoundsFit._of(
+        data, replace(effect, df=moments.df.min(keepdims=True)), findings, **shared
     )
 
 
-def _with_second_report(problem: Problem, name: str, shared: dict[str, Any]) -> SecondReportFit:
+def _with_second_report(
+    data: InstrumentFrame, name: str, shared: dict[str, Any]
+) -> SecondReportFit:
     findings: list[Finding] = []
-    codes = instrument_groups(problem.dataset, name, problem.sample.weights, findings).codes
-    sample = replace(problem.sample, v=codes)
-    cells = Cells.of(sample)
+    codes = instrument_groups(data.frame.used, name, data.rows.weights, findings).codes
+    rows = replace(data.rows, v=codes)
+    cells = CellMeans.of(rows)
     if not cells.is_informative:
-        raise InputError(f"{quoted(name)} says nothing about {quoted(problem.regressor)}.")
-    correction = Correction.of(cells, sample.is_binary)
-    wald, rates = problem.regressions.wald, correction.lead.values[RATES]
-    by_rates = [cells.row_influence(row, sample) for row in correction.lead.jacobian[RATES]]
+        raise InputError(f"{quoted(name)} says nothing about {quoted(data.regressor)}.")
+    correction = Correction.of(cells, rows.is_binary)
+    wald, rates = data.regressions.wald, correction.lead.values[RATES]
+    by_rates = [cells.row_influence(row, rows) for row in correction.lead.jacobian[RATES]]
     by_effect = wald.influence * (1 - rates.sum()) - wald.estimate * sum(by_rates)
-    plain = Regressions(replace(sample, covariates=sample.covariates[:, :0]))
+    plain = Regressions(replace(rows, covariates=rows.covariates[:, :0]))
     strengths = (plain.strength(plain.x), plain.strength(plain.y))
-    findings += advice.strength(f"second report {quoted(name)}", problem.regressor, *strengths)
-    return SecondReportFit.of(
-        problem,
-        partial(_second_report_estimates, codes),
-        findings + advice.about(correction),
-        names=(problem.regressor, *RATE_NAMES),
-        estimates=np.array([wald.estimate * (1 - rates.sum()), *rates]),
-        covariance=sample.spread(np.column_stack([by_effect, *by_rates])),
+    findings += strength(f"second report {quoted(name)}", data.regressor, *strengths)
+    parameters = [Parameter(data.regressor), *map(error_rate, RATE_NAMES)]
+    values = np.array([wald.estimate * (1 - rates.sum()), *rates])
+    return SecondReportFit._of(
+        data,
+        rows.estimates(parameters, values, np.column_stack([by_effect, *by_rates])),
+        findings + of_correction(correction),
+        resampler=partial(_second_report_estimates, codes),
         correction=correction,
         second_report=name,
         **shared,
     )
 
 
-def _second_report_estimates(codes: Ints, sample: Sample) -> Floats:
-    fits, rates = Regressions(sample), raw_values(Cells.of(replace(sample, v=codes)))[RATES]
+def _second_report_estimates(codes: Ints, rows: InstrumentRows) -> Floats:
+    fits, rates = Regressions(rows), raw_values(CellMeans.of(replace(rows, v=codes)))[RATES]
     wald = fits.wald.estimate if fits.is_informative else np.nan
     return np.array([wald * (1 - rates.sum()), *rates])

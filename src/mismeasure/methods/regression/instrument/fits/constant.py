@@ -1,20 +1,20 @@
 """One effect and one pair of rates for all rows: the closed form, and its linear extension."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Dataset
-from mismeasure.data.formula.design import Design
-from mismeasure.data.formula.parse import Term
+from mismeasure.data.formula.design import INTERCEPT, Design, Unseen
 from mismeasure.data.knowledge import RATE_NAMES
+from mismeasure.data.records import Axes
 from mismeasure.display.blocks import Block, Table
-from mismeasure.inference.algebra import transformed
-from mismeasure.methods.regression.instrument import checks as diagnostics
-from mismeasure.methods.regression.instrument import findings as advice
+from mismeasure.inference.estimates import Estimates, Parameter, error_rate, unnamed
+from mismeasure.inference.hypotheses import HypothesisTest
+from mismeasure.inference.intervals import Interval
 from mismeasure.methods.regression.instrument.cells import (
     EFFECT,
     FALSE_NEGATIVE,
@@ -23,16 +23,24 @@ from mismeasure.methods.regression.instrument.cells import (
     MEAN_1,
     QUANTITIES,
     RATES,
-    Cells,
+    CellMeans,
+    ClosedForm,
     raw_values,
 )
-from mismeasure.methods.regression.instrument.checks import Diagnostics
+from mismeasure.methods.regression.instrument.checks import (
+    cell_tests,
+    no_effect_test,
+    overidentification_test,
+    parametric_tests,
+)
 from mismeasure.methods.regression.instrument.constrained import Correction
-from mismeasure.methods.regression.instrument.covariates import Unseen
-from mismeasure.methods.regression.instrument.frame import Problem
+from mismeasure.methods.regression.instrument.findings import of_correction
+from mismeasure.methods.regression.instrument.frame import InstrumentFrame
 from mismeasure.methods.regression.instrument.linear import Regressions
-from mismeasure.methods.regression.instrument.result import InstrumentFit, rates_sentence
-from mismeasure.methods.regression.instrument.rows import Sample
+from mismeasure.methods.regression.instrument.result import InstrumentFit
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
+from mismeasure.methods.regression.instrument.summary import rates_sentence
+from mismeasure.models.family import coefficients
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -42,11 +50,10 @@ class ConstantFit(InstrumentFit):
     kind = "instrument.constant"
 
     correction: Correction
-    design: Design
-    instrument_values: tuple[str, ...]
-    shares: Floats  # of reports, at each of those values
-    raw_estimates: Floats
-    raw_covariance: Floats
+    instrument_values: Annotated[tuple[str, ...], Axes("values")]
+    shares: Annotated[Floats, Axes("values")]  # of reports, at each of those values
+    raw_estimates: Annotated[Floats, Axes("parameters")]
+    raw_covariance: Annotated[Floats, Axes("parameters", "parameters")]
 
     @property
     def raw(self) -> pd.DataFrame:
@@ -71,42 +78,29 @@ class ConstantFit(InstrumentFit):
     @property
     def prevalence(self) -> "pd.Series[float]":
         """The share of true 1s at each value of the instrument."""
-        false_positive, false_negative = self.estimates[-2:]
+        false_positive, false_negative = self.estimates.values[-2:]
         shares = (self.shares - false_positive) / (1 - false_positive - false_negative)
         return pd.Series(shares.clip(0, 1), self.instrument_values, name="prevalence")
 
-    def tidy(self, level: float = 0.95) -> pd.DataFrame:
-        table = super().tidy(level)
-        # Wald's test is void at an effect of 0, where the rates are not identified.
-        if self.draws is None and self.diagnostics.no_effect.available:
-            pvalue = self.diagnostics.no_effect.pvalue
-            table.loc[self.regressor, ["statistic", "pvalue"]] = [np.nan, pvalue]
-        return table
+    def _own_intervals(self) -> dict[str, Interval]:
+        profile = self.correction.profile
+        own = {self.regressor: self._unless_no_effect(profile(EFFECT, True))}
+        own |= zip(RATE_NAMES, map(profile, (FALSE_POSITIVE, FALSE_NEGATIVE)), strict=True)
+        return own if self._design.formula.terms else own | {INTERCEPT: profile(MEAN_0, True)}
 
-    def parameters_of(self, term: Term) -> list[str]:
-        return [self.design.names[at] for at in self.design.columns_of(term)]
-
-    def _limits(self, level: float) -> tuple[Floats, Floats]:
-        limits = np.column_stack(super()._limits(level))
-        limits[1] = self._effect_interval(level)
-        limits[-2:] = [self.correction.interval(q, level) for q in (FALSE_POSITIVE, FALSE_NEGATIVE)]
-        if not self.design.formula.terms:
-            limits[0] = self.correction.interval(MEAN_0, level)
-        return limits[:, 0], limits[:, 1]
-
-    def _effect_interval(self, level: float) -> tuple[float, float]:
-        limits = self.correction.interval(EFFECT, level)
-        return diagnostics.with_zero(limits, self.diagnostics.no_effect, level)
+    @property
+    def _design(self) -> Design:
+        return self.designs["covariates"]
 
     def _predicted(self, dataset: Dataset, unseen: Unseen) -> Floats:
         values = np.tile(self.correction.lead.values, (len(dataset), 1))
-        coefficients = np.delete(self.estimates[:-2], 1)
-        values[:, MEAN_0] = self.design.matrix(dataset, unseen) @ coefficients
+        coefficients = np.delete(self.estimates.values[:-2], 1)
+        values[:, MEAN_0] = self._design.matrix(dataset, unseen) @ coefficients
         values[:, MEAN_1] = values[:, MEAN_0] + values[:, EFFECT]
         return values
 
     def _answer(self) -> str:
-        return f"{self._effect_sentence()} {rates_sentence(self.estimates[-2:])}".strip()
+        return f"{self._effect_sentence()} {rates_sentence(self.estimates.values[-2:])}".strip()
 
     def _description(self) -> str:
         if self.method == "linear":
@@ -114,10 +108,10 @@ class ConstantFit(InstrumentFit):
         return "closed form" if self.admissible else "closed form, constrained"
 
     def _interval_note(self) -> str:
-        profiled = " for the effect and the rates" if self.design.formula.terms else ""
+        profiled = " for the effect and the rates" if self._design.formula.terms else ""
         return (
-            f"lower and upper bound a 95% interval, by profile{profiled}. The effect's pvalue is "
-            "that of the test of no effect."
+            f"lower and upper bound a 95% interval, by profile{profiled}. The effect's interval "
+            "reaches 0 unless the test of no effect rejects."
         )
 
     def _tables(self) -> list[Block]:
@@ -128,70 +122,67 @@ class ConstantFit(InstrumentFit):
 
     def _assumptions(self) -> list[str]:
         linear = "The outcome is linear in the covariates; the effect and the rates are constant."
-        return super()._assumptions() + [linear] * (self.method == "linear")
+        return super()._assumptions() + ([linear] if self.method == "linear" else [])
 
     def _content(self) -> dict[str, Any]:
         names = ("raw", "admissible", "discriminant", "distance", "prevalence")
         return super()._content() | {name: getattr(self, name) for name in names}
 
 
-def fit_moments(problem: Problem) -> ConstantFit:
-    cells = Cells.of(problem.sample)
-    correction = Correction.of(cells, problem.sample.is_binary)
-    tests = Diagnostics(
-        "cell",
-        diagnostics.cell_tests([cells], True),
-        diagnostics.no_effect_test([cells], True),
-        diagnostics.overidentification_test([cells], [float(correction.raw.misfit)], True),
-    )
-    return _named(problem, "moments", correction, np.empty(0), cells.covariance, tests)
+def fit_moments(data: InstrumentFrame) -> ConstantFit:
+    cells = CellMeans.of(data.rows)
+    correction = Correction.of(cells, data.rows.is_binary)
+    tests = cell_tests([cells]) | {"no_effect": no_effect_test([cells], data.rows.is_clustered)}
+    tests["overidentification"] = overidentification_test([correction])
+    return _named(data, "moments", correction, np.empty(0), cells.covariance, tests)
 
 
-def fit_linear(problem: Problem) -> ConstantFit:
-    problem.refuse_modifiers("linear")
-    sample = problem.sample
-    cells, slopes, covariance = problem.regressions.adjusted_cells()
-    tests = Diagnostics(
-        "parametric",
-        diagnostics.parametric_tests(sample, sample.covariates, "linear"),
-        diagnostics.no_effect_test([cells], True),
-    )
-    return _named(problem, "linear", Correction.of(cells, False), slopes, covariance, tests)
+def fit_linear(data: InstrumentFrame) -> ConstantFit:
+    data.refuse_modifiers("linear")
+    rows = data.rows
+    cells, slopes, covariance = data.regressions.adjusted_cells()
+    tests = parametric_tests(rows, rows.covariates, "linear")
+    tests["no_effect"] = no_effect_test([cells], rows.is_clustered)
+    return _named(data, "linear", Correction.of(cells, False), slopes, covariance, tests)
 
 
 def _named(
-    problem: Problem,
+    data: InstrumentFrame,
     method: str,
     correction: Correction,
     slopes: Floats,
     joint: Floats,
-    tests: Diagnostics,
+    tests: dict[str, HypothesisTest],
 ) -> ConstantFit:
-    """`joint` is the covariance of the cells' means and the covariates' slopes."""
-    centre, size = problem.regressions.centre, correction.residuals.size
+    """`joint` is the working covariance of the cells' means and the covariates' slopes."""
+    centre, size = data.regressions.centre, correction.residuals.size
     pulls = np.linalg.solve(correction.cells.regular_covariance(), correction.residuals)
     constrained = slopes - joint[size:, :size] @ pulls
 
-    def covariance(jacobian: Floats) -> Floats:
-        by_means = np.hstack([jacobian, np.zeros((len(jacobian), len(slopes)))])
-        rows = _parameters(by_means, np.eye(len(joint))[size:], centre)
-        return transformed(joint, rows)
+    design, names = data.design, unnamed(len(joint))
+    means = correction.cells.robust or Estimates.normal(names, np.zeros(len(joint)), joint)
+    intercept, *of_slopes = coefficients(design)
+    parameters = [intercept, Parameter(data.regressor), *of_slopes, *map(error_rate, RATE_NAMES)]
 
-    return ConstantFit.of(
-        problem,
-        _linear_estimates if method == "linear" else _moment_estimates,
-        advice.about(correction),
+    def estimates(form: ClosedForm, slopes: Floats) -> Estimates:
+        by_means = np.hstack([form.jacobian, np.zeros((len(QUANTITIES), len(slopes)))])
+        jacobian = _parameters(by_means, np.eye(len(joint))[size:], centre)
+        return means.mapped(parameters, _parameters(form.values, slopes, centre), jacobian)
+
+    raw = estimates(correction.raw, slopes)
+    return ConstantFit._of(
+        data,
+        estimates(correction.lead, constrained),
+        of_correction(correction),
         method=method,
-        names=("Intercept", problem.regressor, *problem.design.names[1:], *RATE_NAMES),
-        estimates=_parameters(correction.lead.values, constrained, centre),
-        covariance=covariance(correction.lead.jacobian),
-        diagnostics=tests,
+        resampler=_linear_estimates if method == "linear" else _moment_estimates,
+        tests=tests,
+        test_form="parametric" if method == "linear" else "cell",
         correction=correction,
-        design=problem.design,
-        instrument_values=problem.values,
-        shares=problem.sample.reported,
-        raw_estimates=_parameters(correction.raw.values, slopes, centre),
-        raw_covariance=covariance(correction.raw.jacobian),
+        instrument_values=data.values,
+        shares=data.rows.reported,
+        raw_estimates=raw.values,
+        raw_covariance=raw.covariance,
     )
 
 
@@ -201,12 +192,12 @@ def _parameters(quantities: Floats, slopes: Floats, centre: Floats) -> Floats:
     return np.array([intercept, quantities[EFFECT], *slopes, *quantities[RATES]])
 
 
-def _moment_estimates(sample: Sample) -> Floats:
-    return _parameters(raw_values(Cells.of(sample)), np.empty(0), np.empty(0))
+def _moment_estimates(rows: InstrumentRows) -> Floats:
+    return _parameters(raw_values(CellMeans.of(rows)), np.empty(0), np.empty(0))
 
 
-def _linear_estimates(sample: Sample) -> Floats:
-    fits = Regressions(sample)
+def _linear_estimates(rows: InstrumentRows) -> Floats:
+    fits = Regressions(rows)
     if not fits.is_informative:
         return np.full(len(QUANTITIES) - 1 + len(fits.centre), np.nan)
     cells, slopes, _ = fits.adjusted_cells()

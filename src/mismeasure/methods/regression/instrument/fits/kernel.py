@@ -11,7 +11,9 @@ import pandas as pd
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, listing
+from mismeasure.data.formula.design import Unseen
 from mismeasure.display.blocks import Block, Table, number
+from mismeasure.inference.estimates import Parameter
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.methods.regression.instrument.cells import (
     EFFECT,
@@ -20,19 +22,18 @@ from mismeasure.methods.regression.instrument.cells import (
     RATES,
     is_admissible,
 )
-from mismeasure.methods.regression.instrument.checks import Diagnostics
 from mismeasure.methods.regression.instrument.constrained import nonnegative_rates
-from mismeasure.methods.regression.instrument.covariates import Layout, Unseen
 from mismeasure.methods.regression.instrument.forms import in_form, kernel_tests
-from mismeasure.methods.regression.instrument.frame import Problem
-from mismeasure.methods.regression.instrument.kernel.smoothing import Grid, Smooth
+from mismeasure.methods.regression.instrument.frame import InstrumentFrame
+from mismeasure.methods.regression.instrument.kernel.smoothing import Smooth
+from mismeasure.methods.regression.instrument.kernel.surface import Surface
 from mismeasure.methods.regression.instrument.kernel.window import (
     Window,
     describe_ranges,
     local_findings,
 )
 from mismeasure.methods.regression.instrument.result import InstrumentFit, resampled
-from mismeasure.methods.regression.instrument.rows import Sample
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
 from mismeasure.results.result import require_rows
 
 if TYPE_CHECKING:
@@ -45,37 +46,12 @@ CURVE_POINTS = 101
 CLEAR = 4
 
 
-@dataclass(frozen=True)
-class Surface:
-    """The solution at every node of a grid, NaN where too few rows lie near."""
-
-    layout: Layout
-    grid: Grid
-    estimates: Floats  # (nodes, QUANTITIES), with no rate below 0
-    raw: Floats
-    errors: Floats
-    first_stage: Floats
-    admissible: Floats  # 1 or 0
-
-    def interpolate(self, points: Floats, strata: Ints, *tables: Floats) -> list[Floats]:
-        shares = self.grid.shares(points, strata.clip(0))
-        shares.eliminate_zeros()
-        is_known = self.grid.holds(points) & (strata >= 0)
-        return [np.where(is_known, (shares @ table).T, np.nan).T for table in tables]
-
-    def _is_consistent(self) -> bool:
-        tables = (self.estimates, self.raw, self.errors, self.first_stage, self.admissible)
-        shape = (len(self.layout.strata), len(self.layout.continuous))
-        return shape == (self.grid.n_strata, len(self.grid.axes)) and all(
-            len(table) == self.grid.size for table in tables
-        )
-
-
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class KernelFit(InstrumentFit):
     """Its one parameter is the effect averaged over the rows inside `trim`."""
 
     kind = "instrument.kernel"
+    has_coefficients = False
 
     surface: Surface
     bandwidths: Floats
@@ -112,7 +88,7 @@ class KernelFit(InstrumentFit):
         return self._curve(points, strata, level, raw).set_axis(dataset.index)
 
     def _with_draws(self, draws: Floats, seed: int) -> Self:
-        window = Window.of(require_rows(self.rows).problem)
+        window = Window.of(require_rows(self.data))
         errors = _resampled_errors(window, self.surface.raw, min(len(draws), BAND_RESAMPLES), seed)
         surface = replace(self.surface, errors=errors)
         return replace(super()._with_draws(draws, seed), surface=surface)
@@ -133,7 +109,7 @@ class KernelFit(InstrumentFit):
         at, layout = self.surface, self.surface.layout
         tables = (at.raw if raw else at.estimates, at.raw, at.errors, at.first_stage, at.admissible)
         values, centres, errors, first_stage, admissible = at.interpolate(points, strata, *tables)
-        lower, upper = wald_interval(centres, errors, self._widened(level))
+        lower, upper = wald_interval(centres, errors, level, self.estimates.df[0])
         lower, upper = np.minimum(lower, values), np.maximum(upper, values)
         columns: dict[str, Any] = dict(zip(self._axes, points.T, strict=True))
         if layout.discrete:
@@ -164,14 +140,14 @@ class KernelFit(InstrumentFit):
     def _description(self) -> str:
         widths = listing(f"{number(h, 3)} in {name}" for name, h in self.bandwidth.items())
         layout = self.surface.layout
-        strata = f", in each stratum of {layout.stratum_name}" * bool(layout.discrete)
+        strata = f", in each stratum of {layout.stratum_name}" if layout.discrete else ""
         return f"local-linear, bandwidth {widths}{strata}"
 
     def _tables(self) -> list[Block]:
         layout = self.surface.layout
         curve = self._along(0, count=3 if layout.discrete else 5).head(30)
         curve = curve.rename(columns={"effect_lower": "lower", "effect_upper": "upper"})
-        places = [*self._axes, *[layout.stratum_name] * bool(layout.discrete)]
+        places = [*self._axes, layout.stratum_name] if layout.discrete else self._axes
         shown = curve[[*places, "effect", "lower", "upper", *QUANTITIES[RATES], "first_stage_f"]]
         widths = self.by_bandwidth()[["estimate", "std_error"]]
         return [
@@ -194,10 +170,10 @@ class KernelFit(InstrumentFit):
         } | super()._plots()
 
     def _curve_plot(self, title: str, lines: dict[str, str]) -> "Figure":
-        from mismeasure.methods.regression.instrument import plots
+        from mismeasure.methods.regression.instrument.kernel import plots
 
         curves = {name: self._along(axis) for axis, name in enumerate(self._axes)}
-        levels = {"average": self.estimates[0], "naive": self.approaches[0].estimate}
+        levels = {"average": self.estimates.values[0], "naive": self.approaches[0].estimate}
         stratum = self.surface.layout.stratum_name
         return plots.curves(curves, stratum, title, lines, levels if "effect" in lines else {})
 
@@ -210,21 +186,24 @@ class KernelFit(InstrumentFit):
         }
 
 
-def fit_kernel(problem: Problem) -> KernelFit:
-    window, sample = Window.of(problem), problem.sample
+def fit_kernel(data: InstrumentFrame) -> KernelFit:
+    window, rows = Window.of(data), data.rows
     if not window.layout.continuous:
         raise InputError("The kernel needs a continuous covariate; without one use 'moments'.")
-    smooths = [
-        window.smoother.smooth(k * window.bandwidth, sample.weights) for k in WIDTHS.values()
-    ]
+    smooths = [window.smoother.smooth(k * window.bandwidth, rows.weights) for k in WIDTHS.values()]
     smooth = smooths[1]
     findings = local_findings(window, smooth)
-    averages = np.array([_average(window, each, sample) for each in smooths])
+    averages = [_average(window, each, rows) for each in smooths]
+    effects = [
+        rows.estimates([Parameter(data.regressor)], np.array([effect]), influence[:, None])
+        for effect, _, influence in averages
+    ]
     raw, errors = smooth.everywhere(smooth.form.values), smooth.everywhere(smooth.form.errors)
-    tests = Diagnostics("kernel", kernel_tests(window, smooth, window.trim.mean(axis=1)))
-    if sample.clusters is not None:
-        errors = _resampled_errors(window, raw, BAND_RESAMPLES, problem.settings.seed)
-        tests = Diagnostics("parametric", in_form(problem, "parametric", "linear"))
+    form = "kernel" if rows.sampling.is_independent else "parametric"
+    tests = kernel_tests(window, smooth, window.trim.mean(axis=1))
+    if form == "parametric":
+        errors = _resampled_errors(window, raw, BAND_RESAMPLES, data.settings.seed)
+        tests = in_form(data, form, "linear")
     surface = Surface(
         window.layout,
         window.smoother.grid,
@@ -232,56 +211,61 @@ def fit_kernel(problem: Problem) -> KernelFit:
         raw,
         errors,
         smooth.everywhere(smooth.cells.first_stage),
-        smooth.everywhere(is_admissible(smooth.form.values, smooth.cells, sample.is_binary)),
+        smooth.everywhere(is_admissible(smooth.form.values, smooth.cells, rows.is_binary)),
     )
-    return KernelFit.of(
-        problem,
-        partial(_resampled_average, window),
+    return KernelFit._of(
+        data,
+        effects[1],
         findings,
         method="kernel",
-        names=(problem.regressor,),
-        estimates=averages[1, :1],
-        covariance=averages[1:2, 1:2] ** 2,
-        diagnostics=tests,
+        resampler=partial(_resampled_average, window),
+        tests=tests,
+        test_form=form,
         surface=surface,
         bandwidths=window.bandwidth,
         ranges=window.trim,
-        averages=averages,
+        averages=np.array(
+            [
+                (effect, found.errors[0], plug_in)
+                for (effect, plug_in, _), found in zip(averages, effects, strict=True)
+            ]
+        ),
     )
 
 
-def _average(window: Window, smooth: Smooth, sample: Sample) -> Floats:
-    """The mean of the effect plus its influence φ, its error, and the mean of the effect alone.
+def _average(window: Window, smooth: Smooth, rows: InstrumentRows) -> tuple[float, float, Floats]:
+    """The mean of the effect plus its influence φ, that of the effect alone, and rows' influence.
 
     Adding φ takes out the smoothing bias to first order. Near an effect of 0 the square root has
     no such linear approximation, and φ would add only noise, so there it counts in the error alone.
     """
     effects, influence = window.smoother.at_rows(smooth, EFFECT)
-    weights = sample.weights * (is_used := window.inside & ~np.isnan(effects))
+    is_used = window.inside & ~np.isnan(effects)
+    weights = rows.weights * is_used
     if not (total := weights.sum()):
-        return np.full(3, np.nan)
+        return np.nan, np.nan, np.full(len(weights), np.nan)
     effects, influence = np.where(is_used, effects, 0), np.where(is_used, influence, 0)
     is_clear = np.abs(smooth.form.values[:, EFFECT]) > CLEAR * smooth.form.errors[:, EFFECT]
     if not is_clear.all():
         weights = weights * window.smoother.interpolate(np.nan_to_num(smooth.everywhere(is_clear)))
-    plug_in, correction = sample.weights @ effects / total, weights @ influence / total
+    plug_in, correction = rows.weights @ effects / total, weights @ influence / total
     influence += effects - plug_in * is_used
-    error = sample.spread(influence[:, None])[0, 0] ** 0.5 / total
-    return np.array([plug_in + correction, error, plug_in])
+    return plug_in + correction, plug_in, influence / total
 
 
-def _resampled_average(window: Window, sample: Sample) -> Floats:
-    return _average(window, window.smoother.smooth(window.bandwidth, sample.weights), sample)[:1]
+def _resampled_average(window: Window, rows: InstrumentRows) -> Floats:
+    smooth = window.smoother.smooth(window.bandwidth, rows.weights)
+    return np.array(_average(window, smooth, rows)[:1])
 
 
-def _resampled_departure(window: Window, fitted: Floats, sample: Sample) -> Floats:
+def _resampled_departure(window: Window, fitted: Floats, rows: InstrumentRows) -> Floats:
     """How far a resample's surface lies from the fitted one; in single precision, for memory."""
-    smooth = window.smoother.smooth(window.bandwidth, sample.weights)
+    smooth = window.smoother.smooth(window.bandwidth, rows.weights)
     return (smooth.everywhere(smooth.form.values) - fitted).astype(np.float32)
 
 
 def _resampled_errors(window: Window, fitted: Floats, resamples: int, seed: int) -> Floats:
     departure = partial(_resampled_departure, window, fitted)
-    draws = resampled(departure, window.smoother.sample, resamples, seed)
+    draws = resampled(departure, window.smoother.rows, resamples, seed)
     errors = [np.ma.masked_invalid(each).std(axis=1, ddof=1).filled(np.nan) for each in draws.T]
     return np.array(errors, np.float64).T

@@ -1,9 +1,9 @@
 """The closed form in each stratum of discrete covariates, and the average effect."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -12,22 +12,34 @@ from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, listing, quoted
 from mismeasure.data.findings import Finding
+from mismeasure.data.formula.design import Unseen
+from mismeasure.data.records import Axes
 from mismeasure.display.blocks import Block, Table, number
-from mismeasure.methods.regression.instrument import checks as diagnostics
-from mismeasure.methods.regression.instrument import findings as advice
+from mismeasure.inference.estimates import Parameter
+from mismeasure.inference.intervals import Guarded
 from mismeasure.methods.regression.instrument.cells import (
     EFFECT,
     QUANTITIES,
     RATES,
-    Cells,
+    CellMeans,
     raw_values,
 )
-from mismeasure.methods.regression.instrument.checks import Diagnostics
+from mismeasure.methods.regression.instrument.checks import (
+    cell_tests,
+    no_effect_test,
+    overidentification_test,
+)
 from mismeasure.methods.regression.instrument.constrained import Correction
-from mismeasure.methods.regression.instrument.covariates import Layout, Unseen, split
-from mismeasure.methods.regression.instrument.frame import Problem
+from mismeasure.methods.regression.instrument.covariates import Layout, split
+from mismeasure.methods.regression.instrument.findings import (
+    IMPLAUSIBLE_RATE,
+    WEAK_F,
+    implausible,
+    rejected,
+)
+from mismeasure.methods.regression.instrument.frame import InstrumentFrame
 from mismeasure.methods.regression.instrument.result import InstrumentFit
-from mismeasure.methods.regression.instrument.rows import Sample
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,29 +52,32 @@ class StrataFit(InstrumentFit):
     """Its one parameter is the effect averaged over rows."""
 
     kind = "instrument.strata"
+    has_coefficients = False
 
     layout: Layout
-    corrections: tuple[Correction, ...]
+    corrections: Annotated[tuple[Correction, ...], Axes("strata")]
+    # Of no effect in each stratum, where the rows were not independent and the cells cannot tell.
+    robust_pvalues: Annotated[Floats | None, Axes("strata")] = None
 
     def strata(self, level: float = 0.95) -> pd.DataFrame:
         """Each stratum's fit, with the effect's profile interval, and its raw closed form."""
         return self._strata(len(self.corrections), level)
 
     def _strata(self, count: int, level: float = 0.95) -> pd.DataFrame:
-        rows, level = [], self._widened(level)
-        for fit in self.corrections[:count]:
-            no_effect = diagnostics.no_effect_test([fit.cells], True)
-            lower, upper = diagnostics.with_zero(fit.interval(EFFECT, level), no_effect, level)
+        lines, robust = [], self.robust_pvalues
+        for at, fit in enumerate(self.corrections[:count]):
+            pvalue = no_effect_test([fit.cells]).pvalue if robust is None else robust[at]
+            lower, upper = Guarded(fit.profile(EFFECT), pvalue).limits(level)
             raw = np.where(fit.raw.discriminant > 0, fit.raw.values, np.nan)
-            rows.append(
+            lines.append(
                 {"rows": round(fit.cells.counts.sum())}
                 | dict(zip(QUANTITIES, fit.lead.values, strict=True))
-                | {"std_error": fit.lead.errors[EFFECT], "lower": lower, "upper": upper}
+                | {"std_error": fit.errors[EFFECT], "lower": lower, "upper": upper}
                 | {"first_stage_f": float(fit.cells.first_stage), "admissible": fit.admissible}
                 | {f"raw_{name}": value for name, value in zip(QUANTITIES, raw, strict=True)}
             )
         index = pd.Index(self.layout.strata[:count], name=self.layout.stratum_name)
-        return pd.DataFrame(rows, index)
+        return pd.DataFrame(lines, index)
 
     def _predicted(self, dataset: Dataset, unseen: Unseen) -> Floats:
         values = [fit.lead.values for fit in self.corrections]
@@ -90,57 +105,63 @@ class StrataFit(InstrumentFit):
         return {"strata": self._strata_plot} | super()._plots()
 
     def _strata_plot(self) -> "Figure":
-        from mismeasure.methods.regression.instrument import plots
+        from mismeasure.display.intervals import plot_intervals
 
-        table = self._strata(SHOWN_STRATA)[["effect", "lower", "upper"]]
-        average = pd.DataFrame([self._effect()], ["average"], table.columns)
+        table = self._strata(SHOWN_STRATA).rename(columns={"effect": "estimate"})
+        average = pd.DataFrame([self._effect()], ["average"], ["estimate", "lower", "upper"])
         title = f"{self._effect_label}, by {self.layout.stratum_name}"
-        return plots.intervals(pd.concat([table, average]), title, len(table))
+        shown = pd.concat([table[average.columns], average])
+        return plot_intervals({"": shown}, title, "Lines are 95% intervals", 0, len(table))
+
+    def _lengths(self) -> dict[str, int]:
+        return {"parameters": 1, "strata": len(self.layout.strata)}
 
     def _content(self) -> dict[str, Any]:
         return super()._content() | {"strata": self.strata()}
 
 
-def fit_strata(problem: Problem) -> StrataFit:
-    layout, _, codes = Layout.learn(problem, few=None)
-    sample, members = problem.sample, split(codes)
-    parts = [sample.take(rows) for rows in members]
-    strata = _informative_cells(problem, layout, parts)
-    corrections = [Correction.of(cells, sample.is_binary) for cells in strata]
+def fit_strata(data: InstrumentFrame) -> StrataFit:
+    layout, _, codes = Layout.learn(data, few=None)
+    rows, members = data.rows, split(codes)
+    parts = [rows.take(own) for own in members]
+    strata = _informative_cells(data, layout, parts)
+    corrections = [Correction.of(cells, rows.is_binary) for cells in strata]
     influence, effects = np.empty(len(codes)), np.empty(len(codes))
-    for rows, part, fit in zip(members, parts, corrections, strict=True):
+    for own, part, fit in zip(members, parts, corrections, strict=True):
         # The raw effects are averaged, because constraints would bias every stratum the same way.
-        effects[rows] = fit.raw.values[EFFECT]
+        effects[own] = fit.raw.values[EFFECT]
         gradient = (fit.raw if fit.raw.discriminant > 0 else fit.lead).jacobian[EFFECT]
-        influence[rows] = part.total * fit.cells.row_influence(gradient, part)
-    average = sample.mean(effects)
-    independent = sample.clusters is None
-    misfits = [float(fit.raw.misfit) for fit in corrections]
-    tests = Diagnostics(
-        "cell",
-        diagnostics.cell_tests(strata, independent),
-        diagnostics.no_effect_test(strata, independent),
-        diagnostics.overidentification_test(strata, misfits, independent),
-    )
-    return StrataFit.of(
-        problem,
-        partial(_average, members),
-        [*_findings(layout, corrections), *advice.rejected(tests.overidentification)],
+        influence[own] = part.total * fit.cells.row_influence(gradient, part)
+    average = rows.mean(effects)
+    influence = (effects - average + influence)[:, None] / rows.total
+    tests = cell_tests(strata) | {"no_effect": no_effect_test(strata, rows.is_clustered)}
+    tests["overidentification"] = overidentification_test(corrections)
+    robust_pvalues = None
+    if not rows.sampling.is_independent:
+        robust_pvalues = np.array(
+            [no_effect_test([cells], rows.is_clustered).pvalue for cells in strata]
+        )
+    return StrataFit._of(
+        data,
+        rows.estimates([Parameter(data.regressor)], np.array([average]), influence),
+        [*_findings(layout, corrections), *rejected(tests["overidentification"])],
         method="moments",
-        names=(problem.regressor,),
-        estimates=np.array([average]),
-        covariance=sample.spread((effects - average + influence)[:, None] / sample.total),
-        diagnostics=tests,
+        resampler=partial(_average, members),
+        tests=tests,
+        test_form="cell",
+        robust_pvalues=robust_pvalues,
         layout=layout,
         corrections=tuple(corrections),
     )
 
 
-def _informative_cells(problem: Problem, layout: Layout, parts: list[Sample]) -> list[Cells]:
-    strata = [Cells.of(replace(part, clusters=None)) for part in parts]
-    is_lone = [part.clusters is not None and np.ptp(part.clusters) == 0 for part in parts]
+def _informative_cells(
+    data: InstrumentFrame, layout: Layout, parts: list[InstrumentRows]
+) -> list[CellMeans]:
+    strata = [CellMeans.of(part.reweighted(part.weights)) for part in parts]
+    is_lone = [part.is_clustered and part.sampling.n_units < 2 for part in parts]
     faults = {
-        f"{quoted(problem.regressor)} does not vary with the instrument": [
+        f"{quoted(data.regressor)} does not vary with the instrument": [
             not cells.is_informative for cells in strata
         ],
         "there is only one cluster": is_lone,
@@ -151,13 +172,13 @@ def _informative_cells(problem: Problem, layout: Layout, parts: list[Sample]) ->
                 f"Where {layout.stratum_name} is {listing(labels)}, {fault}; merge strata, or "
                 "use method='linear'."
             )
-    return strata if problem.sample.clusters is None else list(map(Cells.of, parts))
+    return strata if data.rows.sampling.is_independent else list(map(CellMeans.of, parts))
 
 
-def _average(members: list[Ints], sample: Sample) -> Floats:
-    parts = [sample.take(rows) for rows in members]
-    totals = [part.total * raw_values(Cells.of(part))[EFFECT] for part in parts if part.total]
-    return np.array([sum(totals) / sample.total])
+def _average(members: list[Ints], rows: InstrumentRows) -> Floats:
+    parts = [rows.take(own) for own in members]
+    totals = [part.total * raw_values(CellMeans.of(part))[EFFECT] for part in parts if part.total]
+    return np.array([sum(totals) / rows.total])
 
 
 def _findings(layout: Layout, fits: list[Correction]) -> list[Finding]:
@@ -166,9 +187,9 @@ def _findings(layout: Layout, fits: list[Correction]) -> list[Finding]:
         return f" where {layout.stratum_name} is {listing(labels)}" if labels else ""
 
     findings = []
-    if place := where(lambda fit: fit.cells.first_stage < advice.WEAK_F):
+    if place := where(lambda fit: fit.cells.first_stage < WEAK_F):
         message = (
-            f"The instrument is weak (F below {advice.WEAK_F}){place}, so the average may be far "
+            f"The instrument is weak (F below {WEAK_F}){place}, so the average may be far "
             "off; merge strata, or use method='linear'."
         )
         findings.append(Finding("weak_strata", message))
@@ -180,5 +201,5 @@ def _findings(layout: Layout, fits: list[Correction]) -> list[Finding]:
         )
         findings.append(Finding("inadmissible", message))
     highest = pd.DataFrame([fit.lead.values[RATES] for fit in fits]).max().to_numpy()
-    place = where(lambda fit: fit.lead.values[RATES].max() > advice.IMPLAUSIBLE_RATE)
-    return findings + advice.implausible(highest, f" at its highest{place}")
+    place = where(lambda fit: fit.lead.values[RATES].max() > IMPLAUSIBLE_RATE)
+    return findings + implausible(highest, f" at its highest{place}")

@@ -16,18 +16,18 @@ from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.methods.regression.instrument.cells import (
     MEAN_0,
     MEAN_1,
-    Cells,
+    CellMeans,
     ClosedForm,
-    solve,
+    closed_form,
 )
-from mismeasure.methods.regression.instrument.rows import Sample
+from mismeasure.methods.regression.instrument.rows import InstrumentRows
 
 # The effective number of rows that each cell needs at a node.
 FEWEST_ROWS = 4
 
 
 @dataclass(frozen=True)
-class Grid:
+class NodeGrid:
     axes: tuple[Floats, ...]
     n_strata: int
 
@@ -62,13 +62,13 @@ class Grid:
         return csr_array((shares.ravel(), columns.ravel(), starts), shape)
 
 
-class Kernel:
+class LocalLinear:
     """Sums around every node with the local-linear shares a = K·(1, d)·S⁻¹e₁.
 
     d is the distance in bandwidths, K = exp(−d′d/2) and S = Σ K·(1, d)(1, d)′.
     """
 
-    def __init__(self, grid: Grid, bandwidth: Floats) -> None:
+    def __init__(self, grid: NodeGrid, bandwidth: Floats) -> None:
         self.terms = range(len(grid.axes) + 1)
         self.pairs = list(combinations_with_replacement(self.terms, 2))
         self.matrices = []  # for each axis, Kᵖdʲ by p − 1 and j
@@ -113,9 +113,9 @@ class Kernel:
 class Smooth:
     """The closed form at those nodes that have enough rows nearby."""
 
-    kernel: Kernel
+    kernel: LocalLinear
     solved: Bools  # (nodes,)
-    cells: Cells  # of the solved nodes, as are the next two
+    cells: CellMeans  # of the solved nodes, as are the next two
     form: ClosedForm
     density: Floats  # the kernel-weighted share of rows at each value of the instrument
     y: Floats  # each row's outcome as it entered the cells
@@ -129,19 +129,19 @@ class Smooth:
 
 @dataclass(frozen=True)
 class Smoother:
-    sample: Sample
+    rows: InstrumentRows
     points: Floats  # (rows, continuous covariates)
     strata: Ints
-    grid: Grid
+    grid: NodeGrid
     centre: bool
 
     @cached_property
     def shares(self) -> csr_array:
-        return self.grid.shares(self.points, self.strata, self.sample.cell, self._n_cells)
+        return self.grid.shares(self.points, self.strata, self.rows.cell, self._n_cells)
 
     def smooth(self, bandwidth: Floats, weights: Floats) -> Smooth:
-        sample, y, trend = self.sample, self.sample.standard, np.zeros(self.grid.size)
-        kernel = Kernel(self.grid, bandwidth)
+        rows, y, trend = self.rows, self.rows.standard, np.zeros(self.grid.size)
+        kernel = LocalLinear(self.grid, bandwidth)
         if self.centre:
             # Taking out the fit of y on z leaves the effect alone, and most smoothing bias goes.
             trend = self.local_mean(kernel, y, weights)
@@ -152,13 +152,13 @@ class Smoother:
         squares = second[..., 0].sum(axis=-1)
         is_filled = (mass >= 1) & (squares > 0) & (squares * FEWEST_ROWS <= 1)
         solved = is_filled.all(axis=1) & (np.ptp(first[..., 1, 0], axis=1) > 1e-6)
-        cells = Cells.from_sums(first[solved], second[solved], sample.origin, sample.unit)
-        form = solve(cells)
-        form.values[:, [MEAN_0, MEAN_1]] += sample.unit * trend[solved, None]
+        cells = CellMeans.from_sums(first[solved], second[solved], rows.origin, rows.unit)
+        form = closed_form(cells)
+        form.values[:, [MEAN_0, MEAN_1]] += rows.unit * trend[solved, None]
         density = mass[solved] / mass[solved].sum(axis=1, keepdims=True)
         return Smooth(kernel, solved, cells, form, density, y)
 
-    def local_mean(self, kernel: Kernel, values: Floats, weights: Floats) -> Floats:
+    def local_mean(self, kernel: LocalLinear, values: Floats, weights: Floats) -> Floats:
         """At every node, over all cells together."""
         pooled = self._bin(weights, weights * values).sum(axis=(-3, -2), keepdims=True)
         return kernel.first(kernel.line(pooled)[0], pooled)[:, 0, 0, 1]
@@ -177,7 +177,7 @@ class Smoother:
 
     @property
     def _n_cells(self) -> int:
-        return 2 * self.sample.n_values
+        return 2 * self.rows.n_values
 
     def _bin(self, *columns: Floats) -> Floats:
         """(*grid, values, x, columns)."""

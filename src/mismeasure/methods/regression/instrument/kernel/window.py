@@ -8,16 +8,17 @@ import numpy as np
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import InputError, check_limit, listing, quoted
 from mismeasure.data.findings import Finding
+from mismeasure.data.sampling import Sampling
 from mismeasure.display.blocks import percent
-from mismeasure.methods.regression.instrument import findings as advice
 from mismeasure.methods.regression.instrument.cells import RATES
 from mismeasure.methods.regression.instrument.covariates import Layout
+from mismeasure.methods.regression.instrument.findings import WEAK_F, implausible
 from mismeasure.methods.regression.instrument.frame import (
-    Problem,
+    InstrumentFrame,
     has_few_values,
     quantiles,
 )
-from mismeasure.methods.regression.instrument.kernel.smoothing import Grid, Smooth, Smoother
+from mismeasure.methods.regression.instrument.kernel.smoothing import NodeGrid, Smooth, Smoother
 from mismeasure.methods.regression.instrument.settings import per_covariate
 
 # By the number of continuous covariates: the most nodes along an axis, the fewest, and how many
@@ -31,7 +32,8 @@ MAX_GRID_CELLS = 1_000_000
 EXACT_VALUES = 25
 # The share of the trimmed rows that an average may lack before it is of something else.
 MOST_LEFT_OUT = 0.05
-_OTHER_METHODS = "; use method='linear' or, for a two-valued outcome, 'sieve'"
+FEWEST_CLUSTERS = 10
+OTHER_METHODS = "; use method='linear' or, for a two-valued outcome, 'sieve'"
 
 
 @dataclass(frozen=True)
@@ -45,23 +47,23 @@ class Window:
     inside: Bools
 
     @classmethod
-    def of(cls, problem: Problem) -> Self:
-        layout, points, strata = Layout.learn(problem)
+    def of(cls, data: InstrumentFrame) -> Self:
+        layout, points, strata = Layout.learn(data)
         if not layout.continuous:
-            layout, points, strata = Layout.learn(problem, few=2)
-        sample, settings, names = problem.sample, problem.settings, layout.axis_names
-        check_limit("continuous covariates", len(names), MAX_SMOOTHED, _OTHER_METHODS)
-        size = _grid_cells(layout, sample.n_values)
+            layout, points, strata = Layout.learn(data, few=2)
+        rows, settings, names = data.rows, data.settings, layout.axis_names
+        check_limit("continuous covariates", len(names), MAX_SMOOTHED, OTHER_METHODS)
+        size = _grid_cells(layout, rows.n_values)
         what = "grid cells (nodes × strata × the square of the instrument's values)"
-        check_limit(what, size, MAX_GRID_CELLS, _OTHER_METHODS)
-        marks = np.array([_marks(values, sample.weights) for values in points.T]).reshape(-1, 6)
-        spreads = np.sqrt(sample.mean((points - sample.mean(points)) ** 2))
+        check_limit(what, size, MAX_GRID_CELLS, OTHER_METHODS)
+        marks = np.array([_marks(values, rows.weights) for values in points.T]).reshape(-1, 6)
+        spreads = np.sqrt(rows.mean((points - rows.mean(points)) ** 2))
         # Outliers inflate the standard deviation; ties can make the quartiles meet.
         quartiles = (marks[:, 3] - marks[:, 2]) / 1.349
         spreads = np.where(quartiles > 0, np.minimum(spreads, quartiles), spreads)
         # Narrow on purpose, so that the bands need no allowance for bias. With more covariates the
         # noise in each window biases the average, so the constant grows.
-        usual = (1 + len(names) / 2) * spreads * sample.total ** (-1 / (len(names) + 3))
+        usual = (1 + len(names) / 2) * spreads * rows.total ** (-1 / (len(names) + 3))
         usual = np.maximum(usual, [_usual_gap(values) / 2 for values in points.T])
         bandwidth = per_covariate("bandwidth", settings.bandwidth, names, usual)
         if not (np.isfinite(bandwidth) & (bandwidth > 0)).all():
@@ -72,9 +74,18 @@ class Window:
             raise InputError(f"No row lies in the trimmed range: {describe_ranges(names, trim)}.")
         trim = trim.clip(marks[:, :1], marks[:, 5:])
         axes = zip(names, points.T, marks, trim, bandwidth, strict=True)
-        grid = Grid(tuple(_axis(*axis, len(names)) for axis in axes), len(layout.strata))
-        smoother = Smoother(sample, points, strata, grid, settings.centre)
+        grid = NodeGrid(tuple(_axis(*axis, len(names)) for axis in axes), len(layout.strata))
+        smoother = Smoother(rows, points, strata, grid, settings.centre)
         return cls(layout, smoother, bandwidth, trim, inside)
+
+
+def obstacle_to_smoothing(sampling: Sampling) -> str:
+    """Why local means would have no valid errors; nothing if they would."""
+    if sampling.options.survey:
+        return "takes no survey"
+    if sampling.cluster is not None and sampling.n_units < FEWEST_CLUSTERS:
+        return f"needs at least {FEWEST_CLUSTERS} clusters, not {sampling.n_units}"
+    return ""
 
 
 def fits_on_grid(layout: Layout, n_values: int) -> bool:
@@ -123,7 +134,7 @@ def _axis(
 def local_findings(window: Window, smooth: Smooth) -> list[Finding]:
     """Where, among the rows that are averaged over, the local solution is doubtful."""
     smoother, grid = window.smoother, window.smoother.grid
-    weights = smoother.sample.weights * window.inside
+    weights = smoother.rows.weights * window.inside
     mass = (weights @ smoother.shares).reshape(grid.size, -1).sum(axis=1) / weights.sum()
 
     def message(start: str, marks: Bools) -> str:
@@ -141,8 +152,8 @@ def local_findings(window: Window, smooth: Smooth) -> list[Finding]:
     troubles = {
         "sparse_region": (f"{sparse} and the average has no term", ~smooth.solved),
         "weak_region": (
-            f"The instrument is weak (F below {advice.WEAK_F})",
-            smooth.everywhere(smooth.cells.first_stage) < advice.WEAK_F,
+            f"The instrument is weak (F below {WEAK_F})",
+            smooth.everywhere(smooth.cells.first_stage) < WEAK_F,
         ),
         "no_real_root": (
             "The closed form has no real solution, and the effect counts as 0,",
@@ -158,5 +169,5 @@ def local_findings(window: Window, smooth: Smooth) -> list[Finding]:
     is_real = ~np.isnan(rates[:, 0]) & (mass > 0)
     if is_real.any():
         medians = [quantiles(rate, np.array(0.5), mass[is_real]) for rate in rates[is_real].T]
-        findings += advice.implausible(np.array(medians), " in the typical row")
+        findings += implausible(np.array(medians), " in the typical row")
     return findings

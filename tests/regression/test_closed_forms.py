@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import xlogy
 
 import mismeasure as mm
-from tests.misclassification.simulated import codes, simulate
+from tests.regression.simulated import codes, simulate
 
 DATA = simulate(3000)
 COUNTS = mm.Misclassified("w", false_positive=(10, 100), false_negative=(15, 100))
@@ -27,7 +27,9 @@ def test_each_group_gets_the_prevalence_of_its_own_rows(error):
     for group, rows in DATA.groupby("g"):
         alone = mm.prevalence(rows, error).tidy()
         np.testing.assert_allclose(fit.tidy().loc[f"prevalence[{group}]"], alone.iloc[0])
-    assert fit.estimate == pytest.approx(fit.estimates[1:] @ DATA.groupby("g").size() / len(DATA))
+    assert fit.estimate == pytest.approx(
+        fit.params.to_numpy()[1:] @ DATA.groupby("g").size() / len(DATA)
+    )
 
 
 def test_groups_share_the_uncertainty_of_the_rates():
@@ -36,7 +38,7 @@ def test_groups_share_the_uncertainty_of_the_rates():
 
 def test_a_prevalence_is_never_negative_and_contradiction_is_said():
     error = mm.Misclassified("w", sensitivity=0.9, specificity=0.95)
-    near, far = (mm.prevalence(table(fp=k, tn=1000 - k), error, weights="n") for k in (45, 20))
+    near, far = (mm.prevalence(table(fp=k, tn=1000 - k), error, counts="n") for k in (45, 20))
     assert (near.estimate, codes(near)) == (0, {"prevalence_at_boundary"})
     assert near.raw.iloc[0] < 0 == near.conf_int().iloc[0, 0] < near.conf_int().iloc[0, 1]
     assert codes(far) == {"rates_contradicted"}
@@ -75,7 +77,7 @@ def test_a_prevalence_that_cannot_be_found_is_refused(data, error, message):
 
 
 def test_predictive_values_at_another_prevalence():
-    fit = mm.accuracy(table(tp=80, fn=20, fp=30, tn=270), "w", "t", weights="n")
+    fit = mm.accuracy(table(tp=80, fn=20, fp=30, tn=270), "w", "t", counts="n")
     assert fit.std_errors["sensitivity"] == pytest.approx(0.04)
     np.testing.assert_allclose(fit.predictive_values(0.25)["estimate"], fit.params[["ppv", "npv"]])
     rare = fit.predictive_values(0.01)
@@ -85,11 +87,11 @@ def test_predictive_values_at_another_prevalence():
 
 
 def test_empty_cells_are_never_padded():
-    perfect = mm.accuracy(table(tp=8, fn=2, tn=10), "w", "t", weights="n", prevalence=0.1)
+    perfect = mm.accuracy(table(tp=8, fn=2, tn=10), "w", "t", counts="n", prevalence=0.1)
     assert perfect.params["lr_positive"] == np.inf
     assert perfect.conf_int().loc["lr_positive"].isna().all()
     assert codes(perfect) == {"empty_cell"}
-    one_class = mm.accuracy(table(fp=1, tn=9), "w", "t", weights="n")
+    one_class = mm.accuracy(table(fp=1, tn=9), "w", "t", counts="n")
     assert "sensitivity" in one_class.undetermined
     assert "specificity 90.0%" in one_class.summary().answer
 
@@ -99,7 +101,7 @@ def test_empty_cells_are_never_padded():
 def test_sparse_counts_give_ordered_limits_and_mirror_when_the_classes_swap(n):
     fit = mm.count_rates([n[:2], n[2:4]], n[4:], (1, 3))
     swapped = mm.count_rates([[n[3], n[2]], [n[1], n[0]]], n[:3:-1], (1, 3))
-    np.testing.assert_allclose(swapped.estimates[[1, 0, 3, 2]], fit.estimates)
+    np.testing.assert_allclose(swapped.params.to_numpy()[[1, 0, 3, 2]], fit.params.to_numpy())
     for method in ("score", "profile"):
         known = fit.conf_int(method=method).assign(estimate=fit.params).dropna()
         assert known.eval("0 <= lower <= estimate <= upper and lower < upper").all()
@@ -117,9 +119,12 @@ def test_the_profile_limits_of_a_rate_match_direct_maximisation():
     for limit in fit.conf_int(method="profile").loc["rate_1"]:
         options = {"xatol": 1e-7, "fatol": 1e-9}
         held = minimize(
-            lambda x, v=limit: loss(v, *x), fit.estimates[1:], method="Nelder-Mead", options=options
+            lambda x, v=limit: loss(v, *x),
+            fit.params.to_numpy()[1:],
+            method="Nelder-Mead",
+            options=options,
         )
-        assert 2 * (held.fun - loss(*fit.estimates)) == pytest.approx(3.84146, abs=1e-4)
+        assert 2 * (held.fun - loss(*fit.params.to_numpy())) == pytest.approx(3.84146, abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +155,9 @@ def test_results_are_saved_and_plotted(make, tmp_path):
     fit.save(tmp_path / "fit.json")
     loaded = mm.load(tmp_path / "fit.json")
     assert (str(loaded), loaded.to_dict()) == (str(fit), fit.to_dict())
-    np.testing.assert_allclose(loaded.plot().axes[0].lines[0].get_xdata()[:2], fit.estimates[:2])
+    np.testing.assert_allclose(
+        loaded.plot().axes[0].collections[1].get_offsets()[:2, 0], fit.params.to_numpy()[:2]
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import mismeasure as mm
-from tests.misclassification.simulated import codes, simulate
+from tests.regression.simulated import codes, simulate
 
 DATA = simulate(900)
 KNOWN = mm.Misclassified("w", false_positive=0.1, false_negative=0.15)
@@ -45,33 +45,24 @@ def test_row_order_spelling_and_frame_library_do_not_matter(fit_to):
 def test_units_do_not_matter(fit_to):
     fit = fit_to(DATA)
     moved = fit_to(DATA.assign(x=1e9 + 1e4 * DATA.x, z=1e-6 * DATA.z, linear=1e5 * DATA.linear))
-    scale = 1e5 if fit.model.family == "linear" else 1
+    scale = 1e5 if fit.family == "linear" else 1
     assert moved.params["x"] * 1e4 / scale == pytest.approx(fit.params["x"], rel=1e-5)
     limits = moved.conf_int().loc["x"] * 1e4 / scale
     np.testing.assert_allclose(limits, fit.conf_int().loc["x"], rtol=1e-4)
 
 
-def test_weights_are_repeated_rows(fit_to):
+def test_counts_are_repeated_rows(fit_to):
     counts = np.random.default_rng(0).integers(4, size=len(DATA))
-    weighted = fit_to(DATA.assign(n=counts), weights="n")
+    weighted = fit_to(DATA.assign(n=counts), counts="n")
     repeated = fit_to(DATA.loc[DATA.index.repeat(counts)])
     assert_same(weighted, repeated)
     assert weighted.nobs == repeated.nobs
-
-
-def test_whole_survey_weights_are_pointed_out():
-    whole = DATA.assign(n=100 + DATA.index % 7)
-    for survey, is_noted in (whole, True), (whole.assign(n=whole["n"] / 103), False):
-        fit = mm.regress("linear ~ w + x", survey, error=KNOWN, weights="n")
-        share = mm.prevalence(survey, error=KNOWN, weights="n")
-        assert ("large_weights" in codes(fit)) == ("large_weights" in codes(share)) == is_noted
 
 
 def test_the_scale_of_sampling_weights_does_not_matter(fit_to):
     weights = np.random.default_rng(0).uniform(0.5, 2, len(DATA))
     small, large = (fit_to(DATA.assign(n=k * weights), weights="n") for k in (1, 1000))
     assert_same(small, large)
-    assert "sampling_weights" in codes(small)
     assert large.nobs == len(DATA)
 
 

@@ -6,7 +6,7 @@ import statsmodels.formula.api as smf
 from scipy.special import expit
 
 import mismeasure as mm
-from tests.misclassification.simulated import codes, simulate
+from tests.regression.simulated import codes, simulate
 
 CHECKED = mm.Misclassified("w", truth="t")
 DATA = simulate()

@@ -78,7 +78,7 @@ def test_likelihood(case):
     variants = {
         "se_expected": {"covariance": "expected"},
         "se_robust": {"covariance": "robust"},
-        "se_cluster": {"cluster": case["model"].get("cluster")},
+        "se_cluster": {"survey": mm.Survey(cluster=case["model"].get("cluster"))},
     }
     for key in variants.keys() & values.keys():
         assert_errors(fit_case(case, method="likelihood", **variants[key]), values[key], tolerance)
@@ -105,7 +105,7 @@ def test_design(case):
     }
     if model["probability"] == "estimated":
         options["strata"] = model["strata"] or []
-    fit = fit_case(case, cluster=model["cluster"], **options)
+    fit = fit_case(case, survey=model["cluster"] and mm.Survey(cluster=model["cluster"]), **options)
     assert_estimates(fit, values, tolerance)
     assert_errors(fit, values["se"], tolerance)
     assert fit.tuning == pytest.approx(values["lambda"], abs=1e-5)
@@ -174,7 +174,7 @@ def test_prevalence(case):
         known = {n: model.get(n) or model[f"{n}_counts"] for n in ("sensitivity", "specificity")}
         counts = [model["positive"], model["tested"] - model["positive"]]
         data = pd.DataFrame({"test": [1, 0], "n": counts})
-        fit = mm.prevalence(data, error=mm.Misclassified("test", **known), weights="n")
+        fit = mm.prevalence(data, error=mm.Misclassified("test", **known), counts="n")
     for key, expected in values.items():
         if key.endswith("_95"):
             found = fit.conf_int(method="profile" if key == "profile_95" else None).to_numpy()[0]

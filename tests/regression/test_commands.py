@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import mismeasure as mm
-from tests.misclassification.simulated import simulate
+from tests.regression.simulated import simulate
 
 DATA = simulate(600)
 

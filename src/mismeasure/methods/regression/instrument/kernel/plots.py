@@ -1,38 +1,12 @@
-"""Intervals side by side, and curves with their bands."""
+"""Curves with their bands."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mismeasure.display.figures import BLUE, COLOURS, GREY, INK, new_figure
+from mismeasure.display.figures import COLOURS, INK, new_figure
 
 SHOWN_STRATA = 4
-
-
-def intervals(table: pd.DataFrame, title: str, leading: int) -> Figure:
-    """A line for each estimate with its limits, or a bar for bounds; one of them in colour."""
-    figure = new_figure(height=1.4 + 0.4 * len(table))
-    axes = figure.subplots()
-    numbers = table.to_numpy(np.float64)
-    finite = np.r_[0, numbers[np.isfinite(numbers)]]
-    margin = 0.05 * (np.ptp(finite) or 1)
-    left, right = finite.min() - margin, finite.max() + margin
-    for at, (estimate, lower, upper) in enumerate(numbers):
-        colour = BLUE if at == leading else INK
-        ends = np.clip([lower, upper], left, right)
-        if np.isnan(estimate):
-            axes.plot(ends, [at, at], color=GREY, linewidth=9, solid_capstyle="butt")
-        else:
-            axes.plot(ends, [at, at], color=colour)
-            axes.plot(estimate, at, "o", color=colour)
-        for limit, end, arrow in zip((lower, upper), ends, "<>", strict=True):
-            if np.isinf(limit):
-                axes.plot(end, at, arrow, color=colour, clip_on=False)
-    axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
-    axes.set_yticks(range(len(table)), list(map(str, table.index)))
-    axes.set(xlim=(left, right), ylim=(len(table) - 0.5, -0.5), title=title)
-    axes.set_xlabel("Lines are 95% intervals" + "; bars are bounds" * bool(np.isnan(numbers).any()))
-    return figure
 
 
 def curves(
@@ -63,7 +37,7 @@ def curves(
         for (label, level), style in zip(levels.items(), ("--", ":"), strict=False):
             axes.axhline(level, color=INK, linestyle=style, linewidth=1, label=label)
         panels[-1, column].set_xlabel(name)
-    some = f" (the first {len(shown)} of {len(strata)} strata)" * (len(strata) > len(shown))
+    some = f" (the first {len(shown)} of {len(strata)} strata)" if strata != shown else ""
     figure.suptitle(f"{title}, with pointwise 95% bands{some}", x=0.01, ha="left")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
