@@ -17,7 +17,7 @@ CHECKED = mm.Misclassified("w", truth="t")
 
 
 class Clusters:
-    """Lognormal sizes. Each draw is correlated within clusters, and exactly normal in the margin."""
+    """Lognormal sizes. Each draw is correlated within clusters, and normal in the margin."""
 
     def __init__(self, random, count, size=150):
         sizes = np.ceil(size * random.lognormal(-0.5, 1, count)).astype(int)

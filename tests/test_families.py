@@ -7,7 +7,7 @@ import mismeasure as mm
 from mismeasure.inference.algebra import central_differences
 from tests.sampling.fits import DATA, EXACT
 
-ROWS = DATA.head(200).assign(events=DATA["grade"] - 1)
+ROWS = DATA.head(400).assign(events=DATA["grade"] - 1)
 
 
 def glm(name, outcome):

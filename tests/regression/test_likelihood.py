@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 import statsmodels.formula.api as smf
 from scipy.special import expit
 
@@ -177,7 +178,9 @@ def test_copies_within_a_cluster_add_no_precision():
     tripled = pd.concat([DATA] * 3).reset_index(names="id")
     fit = mm.regress("w ~ x", tripled, error=UNKNOWN, survey=mm.Survey(cluster="id"))
     np.testing.assert_allclose(fit.std_errors, single.std_errors, rtol=1e-3)
-    np.testing.assert_allclose(fit.conf_int(), single.conf_int(), rtol=2e-3)
+    # The two have different degrees of freedom, which the level takes back.
+    level = 2 * stats.t.cdf(stats.t.ppf(0.975, single.tidy()["df"].iloc[1]), len(DATA) - 1) - 1
+    np.testing.assert_allclose(fit.conf_int(level).iloc[1], single.conf_int().iloc[1], rtol=1e-3)
 
 
 def test_the_test_of_constant_rates_counts_clusters_not_rows():

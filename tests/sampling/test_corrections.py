@@ -118,7 +118,9 @@ def test_the_instrument_takes_students_t_and_the_design_effect():
     rows = mm.regress("y ~ label", DATA, error=INSTRUMENT)
     data = pd.concat([DATA] * 2).reset_index(names="id")
     copies = mm.regress("y ~ label", data, error=INSTRUMENT, survey=mm.Survey(cluster="id"))
-    np.testing.assert_allclose(copies.conf_int(), rows.conf_int(), rtol=2e-3)
+    # The survey's variance also has the factor n/(n − 1).
+    level = 2 * stats.t.cdf(stats.norm.ppf(0.975) * (1 - 1 / len(DATA)) ** 0.5, len(DATA) - 1) - 1
+    np.testing.assert_allclose(copies.conf_int(level), rows.conf_int(), rtol=2e-3)
     few = mm.regress("y ~ label", DATA, error=INSTRUMENT, survey=mm.Survey(cluster="region")).tidy()
     width = (few["upper"] - few["lower"]) / few["std_error"]
     assert width["label"] == pytest.approx(2 * stats.t.ppf(0.975, 2), rel=0.05)

@@ -76,11 +76,15 @@ class Profile:
 
     @cached_property
     def _drop_at_zero(self) -> float:
-        """It goes on from the search for the usual limit, which has found the way there."""
+        """It goes on from the search for the usual limit, which has found the way there.
+
+        A second hill beyond 0 leaves the sign open, so the drop there counts if it is less.
+        """
         side = -1 if self.estimate > 0 else 1
-        self._limit(side, USUAL_LEVEL)
+        limit = self._limit(side, USUAL_LEVEL)
+        values = [0.0, limit / 2] if 0 < side * limit < np.inf else [0.0]
         try:
-            return max(self._searches[side, USUAL_LEVEL][1](0.0), 0.0)
+            return max(min(map(self._searches[side, USUAL_LEVEL][1], values)), 0.0)
         except TooRugged:
             return 0.0
 

@@ -157,10 +157,10 @@ class OrdinalState(CategoryState):
             raise InputError("This model has no random effects; add one, as in '+ (1 | school)'.")
 
     def _lengths(self) -> dict[str, int]:
-        effects = [tuple(self.model.columns(name)) for name in random_designs(self.formula)]
+        formula = self.formula
+        if formula.random != self.designs["location"].formula.random:
+            raise ValueError("The formula is not that of the designs.")
+        effects = [tuple(self.model.columns(name)) for name in random_designs(formula)]
         if effects != [term.effects for term in self.random] or not self._fitted:
             raise ValueError("The designs are not those of the parameters.")
-        return {
-            "classes": len(self.levels),
-            "cuts": len(self.levels) - 1,
-        }
+        return {"classes": len(self.levels), "cuts": len(self.levels) - 1}

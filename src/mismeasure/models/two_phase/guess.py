@@ -40,7 +40,11 @@ def guess_from_checks(rows: LabelledFrame) -> tuple[Floats, Floats]:
     """
     checked = rows.checked_rows
     features, weights = guess_features(rows, checked), rows.frame.weights[checked]
-    coefficients, left_out = _ridge_logit(features, rows.truth[checked], weights)
+    coefficients, logits, variance = _ridge_logit(features, rows.truth[checked], weights)
+    # One Newton step takes out one record, however many the row counts.
+    variance *= weights / rows.frame.sampling.counts[checked]
+    _, slope, curvature = glm_rows(LOGIT, logits, rows.truth[checked], 1.0)
+    left_out = logits - variance * slope / (1 - variance * curvature)
     guess = guess_at(rows, coefficients)
     guess[:, checked] = link_rows(LOGIT, left_out)[1::-1]
     return coefficients, guess
@@ -50,15 +54,15 @@ def guess_from_rates(rows: LabelledFrame, unbiased: Floats, rates: Floats) -> Fl
     """The coefficients, by Bayes's rule. `unbiased` has the true value as its mean."""
     unlabelled = replace(rows, label=replace(rows.label, values=np.zeros(len(unbiased))))
     features = guess_features(unlabelled, slice(None))
-    coefficients, _ = _ridge_logit(features, unbiased, rows.frame.weights)
+    coefficients = _ridge_logit(features, unbiased, rows.frame.weights)[0]
     a, b = rates.clip(1e-12)
     evidence = np.log([b / (1 - a), (1 - b) / a])
     coefficients[:2] += evidence[0], evidence[1] - evidence[0]
     return coefficients
 
 
-def _ridge_logit(features: Floats, target: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The coefficients, and each row's logit one Newton step after leaving it out."""
+def _ridge_logit(features: Floats, target: Floats, weights: Floats) -> tuple[Floats, ...]:
+    """The coefficients, each row's logit, and its variance."""
     centre = features @ weights / weights.sum()
     spread = np.sqrt((features - centre[:, None]) ** 2 @ weights / weights.sum())
     spread[np.ptp(features, axis=1) == 0] = np.inf
@@ -73,8 +77,5 @@ def _ridge_logit(features: Floats, target: Floats, weights: Floats) -> tuple[Flo
 
     best = maximise(penalised, np.zeros(len(features)), max_iterations=60)
     columns = (features - centre[:, None]) / spread[:, None]
-    logits = best.theta @ columns
-    _, slope, curvature = glm_rows(LOGIT, logits, target, 1.0)
     variance = (np.linalg.inv(np.asarray(best.information)) @ columns * columns).sum(axis=0)
-    variance *= np.minimum(weights, 1)
-    return basis.to_original @ best.theta, logits - variance * slope / (1 - variance * curvature)
+    return basis.to_original @ best.theta, best.theta @ columns, variance
