@@ -67,7 +67,7 @@ class Sampling:
         rows = self._row_of_cluster
         return np.ones(len(rows)) if self.repeats is None else self.repeats[rows]
 
-    @property
+    @cached_property
     def n_units(self) -> int:
         return round(float(self.unit_counts.sum()))
 
@@ -94,11 +94,7 @@ class Sampling:
 
     def unit_totals(self, values: Any) -> Any:
         """Weighted sums of (rows, columns), dense or sparse, within one copy of each unit."""
-        from scipy.sparse import csc_array
-
-        starts = np.arange(len(self.counts) + 1)
-        units = starts[:-1] if self.cluster is None else self.cluster
-        return csc_array((self.weights_in_unit, units, starts)) @ values
+        return self._to_units @ values
 
     def take(self, rows: Ints) -> Self:
         """Some of the rows, as a subpopulation of the same design."""
@@ -122,6 +118,14 @@ class Sampling:
         units = counted(self.n_units, "weighted row" if self.cluster is None else "survey unit")
         n_strata = len(self.survey.n_units)
         return f"{units} in {n_strata:,} strata" if n_strata > 1 else units
+
+    @cached_property
+    def _to_units(self) -> Any:
+        from scipy.sparse import csc_array
+
+        starts = np.arange(len(self.counts) + 1)
+        units = starts[:-1] if self.cluster is None else self.cluster
+        return csc_array((self.weights_in_unit, units, starts))
 
     @cached_property
     def _row_of_cluster(self) -> Ints:

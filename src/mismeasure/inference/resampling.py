@@ -46,6 +46,5 @@ def resampled_weights(random: np.random.Generator, sampling: Sampling) -> Floats
     drawn = random.integers(size, size=size)
     drawn = drawn if size == len(ends) else np.searchsorted(ends, drawn, side="right")
     times = np.bincount(drawn, minlength=len(ends))
-    return sampling.weights_in_unit * (
-        times if sampling.cluster is None else times[sampling.cluster]
-    )
+    of_row = times if sampling.cluster is None else times[sampling.cluster]
+    return sampling.weights_in_unit * of_row

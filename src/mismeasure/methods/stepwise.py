@@ -1,9 +1,9 @@
 """`mm.stepwise`: selection of the terms of any regression."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,8 @@ from mismeasure.display.summary import Summary
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.progress import with_progress
 from mismeasure.results.regression import RegressionFit
-from mismeasure.results.result import Result, recorded
+from mismeasure.results.result import Plots, Result, recorded
 from mismeasure.results.search import DIRECTIONS, Step, search
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 TESTS = {"wald": "wald", "lr": "lr", "likelihood_ratio": "lr"}
 MAX_TERMS = 100
@@ -96,7 +93,7 @@ class Selection(Result):
             [caveat, *chosen.assumptions],
         )
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         return dict(self.model._plots())
 
 
@@ -195,12 +192,9 @@ class _Terms:
 
     def take(self, step: Step) -> None:
         self._taken += 1
-        self.trials = [
-            replace(trial, taken=True)
-            if (trial.number, trial.step) == (self._taken, step)
-            else trial
-            for trial in self.trials
-        ]
+        for at, trial in enumerate(self.trials):
+            if (trial.number, trial.step) == (self._taken, step):
+                self.trials[at] = replace(trial, taken=True)
         # Each fit holds its rows, so only those that the next tests can use are kept.
         self.inside ^= {step.term}
         self._fits = {key: fit for key, fit in self._fits.items() if len(key ^ self.inside) <= 1}

@@ -128,7 +128,7 @@ class ErrorModel:
 
     @property
     def start(self) -> Floats:
-        """Rates that leave every category some probabilities of being recorded rightly."""
+        """Rates that leave every category some probability of being recorded rightly."""
         rates = np.where(self.trials > 0, self.errors / (self.trials + 1), USUAL_RATE)
         needed = -(self.basis @ rates).diagonal() / self.known.diagonal().clip(1e-9)
         return np.asarray(rates / max(1, needed.max() / 0.95))

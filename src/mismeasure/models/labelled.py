@@ -92,9 +92,8 @@ class LabelledFrame:
             unit_weights = sampling.unit_totals(np.ones(len(self.truth)))
             size = size**2 / (sampling.unit_counts @ unit_weights**2)
         lower, upper = wilson_interval(share * size, size, CONTRADICTION_LEVEL)
-        for at, (rate, most) in enumerate(
-            zip(self.error.error_rates, (upper, 1 - lower), strict=True)
-        ):
-            if isinstance(rate, float) and rate > most:
+        most = upper, 1 - lower
+        for at, rate in enumerate(self.error.error_rates):
+            if isinstance(rate, float) and rate > most[at]:
                 return at
         return None

@@ -67,17 +67,9 @@ class Predictors:
         gradient, information, scratch = np.zeros(count), np.zeros((count, count)), np.empty(BLOCK)
         with np.errstate(all="ignore"):
             for rows, columns, logs, slopes, curvatures in self._chunks(rows_at, theta):
-                value += float(weights[rows] @ logs)
-                _add(
-                    columns,
-                    self.slots,
-                    weights[rows],
-                    slopes,
-                    curvatures,
-                    scratch,
-                    gradient,
-                    information,
-                )
+                own = weights[rows]
+                value += float(own @ logs)
+                _add(columns, self.slots, own, slopes, curvatures, scratch, gradient, information)
             turn = self.embedding
             return Point(value, gradient @ turn, turn.T @ information @ turn)
 

@@ -61,10 +61,8 @@ class Curvature:
 
     def influence(self) -> Influence:
         is_free = ~np.isnan(self.inverse.diagonal())
-        bread, scores = (
-            self.jacobian @ np.nan_to_num(self.inverse),
-            self.equation.by_row(self.theta)[1],
-        )
+        bread = self.jacobian @ np.nan_to_num(self.inverse)
+        scores = self.equation.by_row(self.theta)[1]
         scores[~is_free] = 0
         scores = scores if self.places is None else scores.take(self.places, axis=1)
         outside = 0.0 if self.outside is None else bread @ self.outside @ bread.T

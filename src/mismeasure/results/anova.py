@@ -96,7 +96,8 @@ def compare(fits: Sequence[Any], labels: Sequence[str] | None = None) -> Compari
             "The fits differ in their rows, outcome, counts or validation data, so their "
             "likelihoods cannot be compared; drop incomplete rows first, or use fit.refit(terms)."
         )
-    models: list[Candidate] = [fit._candidate(any(c.is_laplace for c in given)) for fit in fits]
+    is_laplace = any(model.is_laplace for model in given)
+    models: list[Candidate] = [fit._candidate(True) for fit in fits] if is_laplace else given
     findings = [f for model in models for f in model.fit.convergence.findings()]
     if any(model.fit is not fit for model, fit in zip(models, fits, strict=True)):
         message = "Fits by quadrature were made again by Laplace's method, like the others."

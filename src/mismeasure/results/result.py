@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,9 @@ from mismeasure.saving.document import write_fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# By kind, what draws each plot.
+Plots: TypeAlias = dict[str, Callable[..., "Figure"]]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -90,7 +93,7 @@ class Result:
     def _summary(self) -> Summary:
         raise NotImplementedError
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         """The plots that can be drawn with no further argument, the most useful first."""
         return {}
 

@@ -17,7 +17,7 @@ from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import Table, number
 from mismeasure.display.summary import Summary
 from mismeasure.inference.progress import with_progress
-from mismeasure.results.result import Result
+from mismeasure.results.result import Plots, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,7 +107,7 @@ class Sensitivity(Result):
     def _spelt(self, rates: Floats) -> str:
         return listing(f"{n} = {r:.3g}" for n, r in zip(self.rate_names, rates, strict=True))
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         return {"sensitivity": self._plot_paths}
 
     def _plot_paths(self) -> "Figure":

@@ -30,21 +30,23 @@ class Converter:
         self._source = source
         self._missing_codes = MISSING_NUMBER.union(source.missing)
         self._converted: dict[int, Floats] = {}
-        self._looks_numeric: dict[int, bool] = {}
+        self._is_numeric: dict[int, bool] = {}
 
     def is_numeric(self, position: int) -> bool:
         """Whether a column is meant as numbers, even if some cells are not."""
+        if position not in self._is_numeric:
+            self._is_numeric[position] = self._looks_numeric(position)
+        return self._is_numeric[position]
+
+    def _looks_numeric(self, position: int) -> bool:
         series = self._source.column(position)
         if isinstance(series.dtype, pd.CategoricalDtype):
             return False
         if position in self._converted or is_numeric_dtype(series.dtype):
             return True
-        if position not in self._looks_numeric:
-            sample = self._present(series.array[:: 1 + len(series) // SAMPLED_CELLS])
-            # A sample can miss all of a sparse column, such as the truth of a few checked rows.
-            cells = sample or self._present(series.array)
-            self._looks_numeric[position] = numerals.mostly_numeric(cells)
-        return self._looks_numeric[position]
+        sample = self._present(series.array[:: 1 + len(series) // SAMPLED_CELLS])
+        # A sample can miss all of a sparse column, such as the truth of a few checked rows.
+        return numerals.mostly_numeric(sample or self._present(series.array))
 
     def numbers(self, name: str) -> Floats:
         position = self._source.header.position(name)

@@ -1,9 +1,9 @@
 """What the statements say about the objects."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,7 @@ from mismeasure.methods.comparisons.plots import plot_depths, plot_outliers
 from mismeasure.methods.comparisons.state import ComparisonsState
 from mismeasure.methods.comparisons.statements import MAX_CLASSES, KnownClasses, Statements
 from mismeasure.methods.comparisons.summary import FORMATS, summarise
-from mismeasure.results.result import require_rows
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from mismeasure.results.result import Plots, require_rows
 
 USUAL_NEIGHBOURS = 7
 MAX_NEIGHBOURS = 1_000
@@ -114,7 +111,7 @@ class Comparisons(ComparisonsState):
         table = self.table().sort_values("rank", ascending=False)
         return Table("Objects, the least central first", table, formats=FORMATS)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         return {"depth": partial(plot_depths, self), "outliers": partial(plot_outliers, self)}
 
 

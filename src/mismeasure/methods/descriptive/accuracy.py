@@ -1,6 +1,6 @@
 """`mm.accuracy`: how well a label agrees with the truth."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
@@ -32,7 +32,7 @@ from mismeasure.inference.variance import Solution, variance, variance_findings
 from mismeasure.methods.descriptive.cells import Inflation, LabelCounts, LabelledRows, inflation
 from mismeasure.models.copies import indicators
 from mismeasure.results.fit import Fit, estimate_table, independence, sampling_facts
-from mismeasure.results.result import recorded
+from mismeasure.results.result import Plots, recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -114,21 +114,16 @@ class Accuracy(Fit):
             blocks.append(Table(title, self.predictive_values(self.prevalence)))
         counts = self.confusion.rename(columns=lambda value: f"{self.label} = {value}")
         note = "" if self.is_complete else "The checked rows are weighted up to all rows."
-        blocks.append(
-            Table("Counts", counts, note, dict.fromkeys(counts.columns, "{:,.0f}".format))
-        )
+        formats = dict.fromkeys(counts.columns, "{:,.0f}".format)
+        blocks.append(Table("Counts", counts, note, formats))
         facts = {"Positive": self.cells.labels[1], "Checked": counted(self.cells.n_checked, "row")}
         assumed = [f"{self.truth} is right wherever it is given.", independence(self)]
         if not self.is_complete:
             assumed.append("Checking depended only on the label, or on the given probabilities.")
-        return Summary(
-            "Accuracy of a label",
-            answer,
-            [*blocks, self._fit_facts(facts | sampling_facts(self))],
-            assumed,
-        )
+        blocks.append(self._fit_facts(facts | sampling_facts(self)))
+        return Summary("Accuracy of a label", answer, blocks, assumed)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         def indices() -> "Figure":
             from mismeasure.display.intervals import plot_intervals
 
@@ -172,9 +167,8 @@ def accuracy(
             'label and truth name columns, as in mm.accuracy(data, "test", "disease").'
         )
     error = Misclassified(label, truth=truth, probability=probability)
-    rows = LabelledRows.read(
-        data, error, [], SamplingOptions(counts, repeats, weights, cluster, survey)
-    )
+    sampling = SamplingOptions(counts, repeats, weights, cluster, survey)
+    rows = LabelledRows.read(data, error, [], sampling)
     estimates, inflated = _estimates(rows)
     of_variance = variance_findings(estimates, rows.frame.sampling)
     return Accuracy(
@@ -201,9 +195,8 @@ def _estimates(rows: LabelledRows) -> tuple[Estimates, Inflation | None]:
     def influence() -> Influence:
         residuals, totals = rows.true_residuals(), cells.weight[0].clip(1e-300)
         by_label = indicators(rows.label, 2) * residuals / totals[:, None]
-        return Influence(
-            np.column_stack([(rows.label - shares[0]) / totals.sum(), *by_label]), slopes
-        )
+        of_label = (rows.label - shares[0]) / totals.sum()
+        return Influence(np.column_stack([of_label, *by_label]), slopes)
 
     plain = (slopes * shares * (1 - shares) / sizes) @ slopes.T
     solution = Solution(
@@ -216,12 +209,9 @@ def _estimates(rows: LabelledRows) -> tuple[Estimates, Inflation | None]:
     estimates = replace(variance(solution, sampling), df_from_rows=None)
     if sampling.is_independent:
         return estimates, None
-    n_rows, effective = (
-        np.full(len(NAMES), size, float) for size in (sampling.nobs, cells.total_rows)
-    )
-    return estimates, inflation(
-        estimates.covariance.diagonal(), plain.diagonal(), n_rows, effective
-    )
+    n_rows, effective = np.outer([sampling.nobs, cells.total_rows], np.ones(len(NAMES)))
+    variances = estimates.covariance.diagonal()
+    return estimates, inflation(variances, plain.diagonal(), n_rows, effective)
 
 
 def _is_extreme(values: Floats) -> Bools:
@@ -282,6 +272,5 @@ def _weighted_limits(cells: LabelCounts, level: float) -> Floats:
         return np.where(_IS_RATIO, np.log(values), values)
 
     shares, rows = _shares(cells)
-    return np.array(
-        propagated_interval(indices, shares, *wilson_interval(shares * rows, rows, level))
-    )
+    lower, upper = wilson_interval(shares * rows, rows, level)
+    return np.array(propagated_interval(indices, shares, lower, upper))

@@ -24,9 +24,8 @@ def apparent(cells: LabelCounts) -> tuple[Floats, Floats]:
 def _with_overall(overall: float, variances: Floats, cells: LabelCounts) -> Floats:
     """The covariance of a weighted mean of independent groups, and of the groups."""
     covariance = np.diag(np.r_[overall, variances])
-    covariance[0, 1:] = covariance[1:, 0] = (
-        variances * cells.weight.sum(axis=1) / cells.weight.sum()
-    )
+    shares = cells.weight.sum(axis=1) / cells.weight.sum()
+    covariance[0, 1:] = covariance[1:, 0] = variances * shares
     return covariance
 
 
@@ -150,15 +149,13 @@ class FromChecks:
 
     def contributions(self, rows: LabelledRows) -> Floats:
         """For each row, a number whose mean is the prevalence."""
-        return np.asarray(
-            self.cells.truly_one[rows.group, rows.label.astype(np.intp)] + rows.true_residuals()
-        )
+        of_cell = self.cells.truly_one[rows.group, rows.label.astype(np.intp)]
+        return np.asarray(of_cell + rows.true_residuals())
 
     def limits(self, level: float, method: str, factors: Floats) -> Floats:
         """Each estimate is taken to rest on its rows times its factor."""
-        overall, groups = (
-            FromChecks(self.cells.scaled(part)) for part in (factors[0], factors[1:])
-        )
+        overall = FromChecks(self.cells.scaled(factors[0]))
+        groups = FromChecks(self.cells.scaled(factors[1:]))
         return np.hstack([overall._limits(level)[:, :1], groups._limits(level)[:, 1:]])
 
     def _limits(self, level: float) -> Floats:

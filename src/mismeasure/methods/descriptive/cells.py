@@ -65,10 +65,8 @@ class Inflation:
 
     def factors(self, level: float, df: Floats) -> Floats:
         """Korn and Graubard's: what multiplies the rows in an interval for independent ones."""
-        quantiles = stdtrit([(self.n_rows - 1).clip(1), df], 0.5 + level / 2)
-        return np.asarray(
-            np.minimum((quantiles[0] / quantiles[1]) ** 2 / self.design_effects, self.most)
-        )
+        of_rows, of_design = stdtrit([(self.n_rows - 1).clip(1), df], 0.5 + level / 2)
+        return np.asarray(np.minimum((of_rows / of_design) ** 2 / self.design_effects, self.most))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +92,8 @@ class LabelledRows:
         is_checked = ~np.isnan(truth)
         raised = is_checked.astype(np.float64)
         if error.probability is not None:
-            probabilities, findings = read_probabilities(
-                used, error.probability, is_checked, sampling
-            )
-            raised /= probabilities
+            given, findings = read_probabilities(used, error.probability, is_checked, sampling)
+            raised /= given
         codes = 2 * groups.codes + label.values.astype(np.intp)
 
         def total(values: Floats) -> Floats:
@@ -124,9 +120,8 @@ class LabelledRows:
         cell, counts = 2 * self.group + self.label.astype(np.intp), self.counts
         seen = np.bincount(cell, self.frame.weights * self.raised, counts.weight.size)
         residuals = np.nan_to_num(self.truth - counts.truly_one.ravel()[cell])
-        return np.asarray(
-            self.raised * (counts.weight.ravel() / seen.clip(1e-300))[cell] * residuals
-        )
+        factors = counts.weight.ravel() / seen.clip(1e-300)
+        return np.asarray(self.raised * factors[cell] * residuals)
 
 
 def inflation(variances: Floats, plain: Floats, n_rows: Floats, effective: Floats) -> Inflation:

@@ -1,6 +1,6 @@
 """`mm.count_rates`: the rates of two kinds of event that are sometimes taken for each other."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import compress
@@ -21,7 +21,7 @@ from mismeasure.inference.identifiability import without
 from mismeasure.inference.intervals import Interval, Untested
 from mismeasure.methods.descriptive.double_sample import DoubleSample, parameters
 from mismeasure.results.fit import Fit, estimate_table
-from mismeasure.results.result import recorded
+from mismeasure.results.result import Plots, recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,7 +99,7 @@ class CountRates(Fit):
         ]
         return Summary("Rates of misclassified events", answer, blocks, assumed)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         def rates() -> "Figure":
             from mismeasure.display.intervals import plot_intervals
 

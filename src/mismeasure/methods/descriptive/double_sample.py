@@ -70,12 +70,9 @@ class DoubleSample:
                 return 2 * (top - self.loglik(cells))
             return float(self._scores(rate, error)[which] ** 2 * self.covariance(cells)[at, at])
 
-        step_from_zero, ceiling = (1 / self.exposure[0], np.inf) if which == RATE else (0.01, 1.0)
-        step = (
-            np.sqrt(self.covariance(best)[at, at].clip(0))
-            if 0 < estimate < ceiling
-            else step_from_zero
-        )
+        step, ceiling = (1 / self.exposure[0], np.inf) if which == RATE else (0.01, 1.0)
+        if 0 < estimate < ceiling:
+            step = np.sqrt(self.covariance(best)[at, at].clip(0))
         z = critical_value(level)
         lower = profile_limit(statistic, estimate, -z * step, 0.0, z * z, precision=1e-7)
         return lower, profile_limit(statistic, estimate, z * step, ceiling, z * z, precision=1e-7)
@@ -113,6 +110,6 @@ def _peak(slope: Callable[[float], float], low: float, high: float) -> float:
 
     if slope(low) <= 0:
         return low
-    return (
-        high if slope(high) >= 0 else float(brentq(slope, low, high, xtol=1e-3 * low, rtol=1e-12))
-    )
+    if slope(high) >= 0:
+        return high
+    return float(brentq(slope, low, high, xtol=1e-3 * low, rtol=1e-12))

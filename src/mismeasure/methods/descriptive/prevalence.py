@@ -1,6 +1,6 @@
 """`mm.prevalence`: the share that is truly 1."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
@@ -26,7 +26,7 @@ from mismeasure.inference.variance import variance_findings
 from mismeasure.methods.descriptive.adjustment import FromChecks, FromRates, apparent, robust_shares
 from mismeasure.methods.descriptive.cells import Inflation, LabelCounts, LabelledRows, inflation
 from mismeasure.results.fit import Fit, estimate_table, independence, sampling_facts
-from mismeasure.results.result import recorded
+from mismeasure.results.result import Plots, recorded
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -81,9 +81,8 @@ class Prevalence(Fit):
         return {name: Untested(limits, at) for at, name in enumerate(self.names)}
 
     def _uncut_limits(self, level: float, method: str | None) -> Floats:
-        limits = self._adjustment.limits(
-            level, method or self._interval_methods[0], self._factors(level)
-        )
+        method = method or self._interval_methods[0]
+        limits = self._adjustment.limits(level, method, self._factors(level))
         return self._own(limits.T).T
 
     def _factors(self, level: float) -> Floats:
@@ -132,13 +131,12 @@ class Prevalence(Fit):
         )
         found = f"the true prevalence is {estimate} (95% interval {lower} to {upper})"
         answer = f"{labelled} of rows have {error.column} = {self.cells.labels[1]}"
-        answer += (
-            f". Allowing for errors, {found}." if lower else ", which the rates cannot produce."
-        )
         if np.isnan(first["df"]):
-            answer = (
-                f"The true prevalence is {estimate}, with no interval: it rests on one cluster."
-            )
+            answer += f". The true prevalence is {estimate}, but one cluster gives no interval."
+        elif lower:
+            answer += f". Allowing for errors, {found}."
+        else:
+            answer += ", which the rates cannot produce."
         method = self._interval_methods[0].replace("_", "-").title()
         note = (
             f"lower and upper bound a 95% interval ({method}); labelled is the uncorrected share."
@@ -157,16 +155,15 @@ class Prevalence(Fit):
         ]
         return Summary("True prevalence", answer, blocks, [assumed, independence(self)])
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         def prevalence() -> "Figure":
             from mismeasure.display.intervals import plot_intervals
 
             names = ["overall", *(f"{self.by} = {group}" for group in self.cells.groups if self.by)]
             tables = {"corrected": self.tidy().set_axis(names), "naive": self.naive.set_axis(names)}
             title = "Prevalence before and after correction, with 95% intervals"
-            return plot_intervals(
-                tables, title, f"share with {self.error.column} = {self.cells.labels[1]}"
-            )
+            scale = f"share with {self.error.column} = {self.cells.labels[1]}"
+            return plot_intervals(tables, title, scale)
 
         return {"prevalence": prevalence}
 
@@ -210,9 +207,8 @@ def prevalence(
         inflation=inflated,
     )
     of_variance = variance_findings(estimates, rows.frame.sampling)
-    return replace(
-        fit, findings=(*rows.frame.findings, *rows.findings, *_findings(fit), *of_variance)
-    )
+    findings = *rows.frame.findings, *rows.findings, *_findings(fit), *of_variance
+    return replace(fit, findings=findings)
 
 
 def _estimates(
@@ -266,6 +262,6 @@ def _check_knowledge(error: Misclassified) -> None:
 
 def _adjustment(cells: LabelCounts, error: Misclassified) -> FromRates | FromChecks:
     first, second = error.error_rates
-    return (
-        FromChecks(cells) if first is None or second is None else FromRates(cells, (first, second))
-    )
+    if first is None or second is None:
+        return FromChecks(cells)
+    return FromRates(cells, (first, second))

@@ -42,10 +42,8 @@ def variance_components(
         return np.asarray(encloses @ variance / (variance.sum() + residual))
 
     own = estimates.has_role(Role.DEVIATION, Role.CORRELATION)
-    spreads, clusters = (
-        estimates.values[own],
-        np.array([term.n_clusters for term in terms.values()]),
-    )
+    spreads = estimates.values[own]
+    clusters = np.array([term.n_clusters for term in terms.values()])
     variance, icc = variances(spreads), correlations(spreads)
     if max(model.widths) == 1 and np.isfinite(limits).all():
         lower, upper = propagated_interval(correlations, spreads, *limits)
@@ -55,30 +53,19 @@ def variance_components(
         inside = np.where(error > 0, icc, np.nan)
         error /= inside * (1 - inside)
         lower, upper = expit(wald_interval(logit(inside), error, level))
-    table = {
-        "clusters": clusters,
-        "variance": variance,
-        "share": variance / (variance.sum() + residual),
-    }
+    shares = variance / (variance.sum() + residual)
+    table = {"clusters": clusters, "variance": variance, "share": shares}
     table |= {"icc": icc, "lower": lower.clip(0), "upper": upper.clip(max=1)}
     return pd.DataFrame(table, pd.Index(list(terms), name="group"))
 
 
 def conditional_modes(model: CumulativeModel) -> pd.DataFrame:
     """One row for each effect of each cluster."""
-    return pd.concat(
-        (
-            pd.DataFrame(
-                {
-                    "group": term.name,
-                    "cluster": term.labels,
-                    "effect": effect,
-                    "estimate": term.modes[:, at],
-                    "std_error": np.sqrt(term.variances[:, at].clip(0)),
-                }
-            )
-            for term in model.random
-            for at, effect in enumerate(term.effects)
-        ),
-        ignore_index=True,
-    )
+    tables = []
+    for term in model.random:
+        errors = np.sqrt(term.variances.clip(0))
+        for at, effect in enumerate(term.effects):
+            place = {"group": term.name, "cluster": term.labels, "effect": effect}
+            found = {"estimate": term.modes[:, at], "std_error": errors[:, at]}
+            tables.append(pd.DataFrame({**place, **found}))
+    return pd.concat(tables, ignore_index=True)

@@ -132,9 +132,8 @@ def _boundaries(fitted: FittedRows) -> Iterator[Finding]:
             f"The estimate of {listing(names)} is 0: the clusters differ no more than chance would "
             "make them. The fit is valid, and equals one without that effect.",
         )
-    if names := _named(
-        fitted, optimum.on_bound & (roles == Role.CORRELATION) & (optimum.values != 0)
-    ):
+    is_singular = optimum.on_bound & (roles == Role.CORRELATION) & (optimum.values != 0)
+    if names := _named(fitted, is_singular):
         yield Finding(
             "singular_correlation",
             f"The estimate of {listing(names)} is at the edge of what is possible: one effect "
@@ -197,10 +196,8 @@ def _known_errors(fitted: FittedRows) -> Iterator[Finding]:
         )
     if (rows.truth < 0).all():
         plain = replace(rows, error_model=ErrorModel.fixed(np.eye(rows.categories)))
-        gain = (
-            solve_cumulative(plain, optimum.nodes, optimum.values, errors=False).loglik
-            - optimum.loglik
-        )
+        without_errors = solve_cumulative(plain, optimum.nodes, optimum.values, errors=False)
+        gain = without_errors.loglik - optimum.loglik
         if gain > np.log(1_000):
             yield _contradiction(
                 f"a model with no errors fits better, by {gain:.1f} in log-likelihood"

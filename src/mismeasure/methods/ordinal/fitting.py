@@ -43,10 +43,8 @@ class FittedRows:
     def solution(self) -> Solution:
         """With the aliased columns in their places among the effects."""
         model, own = self.model, self.model.parameters
-        df, profile = (
-            degrees_of_freedom(model, self.rows),
-            Profiler(self.rows, self.optimum, model.roles),
-        )
+        df = degrees_of_freedom(model, self.rows)
+        profile = Profiler(self.rows, self.optimum, model.roles)
         solution = self.optimum.solution(own, self.places, model_df=df, profile=profile)
         cuts, design = len(model.levels) - 1, model.designs["location"]
         end = cuts + len(design.kept_names)
@@ -58,9 +56,8 @@ class FittedRows:
     def aliased(self) -> list[str]:
         """A column that is also nominal has only moved."""
         nominal = self.model.columns("nominal")
-        return [
-            name for name in self.model.designs["location"].aliased_names if name not in nominal
-        ]
+        aliased = self.model.designs["location"].aliased_names
+        return [name for name in aliased if name not in nominal]
 
     def refitted(
         self, designs: CumulativeDesigns, start: Floats | None, errors: bool

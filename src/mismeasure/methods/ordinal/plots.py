@@ -55,10 +55,8 @@ def probabilities(
         axes.set(ylabel="probability", ylim=(0, None))
     handles = panels[0].lines[:: ceil(len(panels[0].lines) / 12)]
     figure.legend(handles=handles, title=outcome, loc="outside right center", reverse=True)
-    title = f"Probability of each {outcome}" + (
-        ", other covariates typical" if len(typical) > 1 else ""
-    )
-    figure.suptitle(title, x=0.01, ha="left")
+    others = ", other covariates typical" if len(typical) > 1 else ""
+    figure.suptitle(f"Probability of each {outcome}{others}", x=0.01, ha="left")
     return figure
 
 
@@ -73,9 +71,8 @@ def clusters(model: CumulativeModel) -> "Figure":
         ranks = np.linspace(0, count - 1, min(count, MOST_CLUSTERS)).round().astype(int)
         shown = np.argsort(term.modes[:, at], kind="stable")[ranks]
         mode, margin = term.modes[shown, at], 1.96 * np.sqrt(term.variances[shown, at].clip(0))
-        axes.vlines(
-            ranks, mode - margin, mode + margin, color=GREY, linewidth=min(1.5, 150 / len(ranks))
-        )
+        width = min(1.5, 150 / len(ranks))
+        axes.vlines(ranks, mode - margin, mode + margin, color=GREY, linewidth=width)
         axes.plot(ranks, mode, "o", color=BLUE, markersize=4 if count <= MOST_LABELS else 2)
         axes.axhline(0, color=INK, linewidth=0.8, linestyle=":")
         if count <= MOST_LABELS:

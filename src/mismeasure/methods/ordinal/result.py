@@ -1,10 +1,9 @@
 """A fitted cumulative link model, and all that can be asked of it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,11 +28,8 @@ from mismeasure.methods.ordinal.stereotype import StereotypeFit
 from mismeasure.models.families.cumulative import CumulativeDesigns
 from mismeasure.results import anova
 from mismeasure.results.effects import marginal_effects
-from mismeasure.results.result import recorded, require_rows
+from mismeasure.results.result import Plots, recorded, require_rows
 from mismeasure.results.sensitivity import Sensitivity
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 EFFECTS = ("mode", "zero", "marginal")
 
@@ -90,10 +86,8 @@ class OrdinalFit(OrdinalState):
         rows, unseen = self._rows_to_predict(data)
         model, values, notes = self.model, self._values, dict[str, Any]()
         frame = ModelFrame.of_new_rows(self.designs, rows, unseen)
-        designs, codes = (
-            CumulativeDesigns.of(frame, self.trend_scores),
-            model.unknown_clusters(len(rows)),
-        )
+        designs = CumulativeDesigns.of(frame, self.trend_scores)
+        codes = model.unknown_clusters(len(rows))
         for at, term in enumerate(self.random):
             if effects == "mode" and all(name in rows.header for name in term.groups):
                 codes[at] = rows.groups(*term.groups).recode(term.labels)
@@ -117,9 +111,8 @@ class OrdinalFit(OrdinalState):
             own = self.model.average(self._values, rows, shares, effects == "marginal")
             return np.column_stack([own[:, 0], own[:, 1:] @ np.eye(len(self.names))[self._fitted]])
 
-        return marginal_effects(
-            require_rows(self.frame), self.estimates, average, self.levels, level
-        )
+        frame = require_rows(self.frame)
+        return marginal_effects(frame, self.estimates, average, self.levels, level)
 
     @recorded
     def goodness_of_fit(
@@ -203,8 +196,8 @@ class OrdinalFit(OrdinalState):
     def _summary(self) -> Summary:
         return summary.describe(self)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
-        drawn: dict[str, Callable[..., Figure]] = {}
+    def _plots(self) -> Plots:
+        drawn: Plots = {}
         if self.fitted and self._inputs():
             drawn["probabilities"] = partial(plots.probabilities, self, self.model, self._values)
         if self.random:

@@ -71,9 +71,8 @@ class CategoryState(RegressionFit):
         """One column for each category, and the likeliest one."""
         table = pd.DataFrame(probabilities, rows.index, [f"p_{level}" for level in self.levels])
         likeliest = np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
-        table["predicted"] = pd.Categorical.from_codes(
-            likeliest, pd.Index(self.levels), ordered=True
-        )
+        levels = pd.Index(self.levels)
+        table["predicted"] = pd.Categorical.from_codes(likeliest, levels, ordered=True)
         return table
 
     def _inputs(self) -> list[str]:
@@ -124,10 +123,8 @@ class OrdinalState(CategoryState):
     @property
     def required_terms(self) -> tuple[Term, ...]:
         """Terms that also have a nominal, trend or random effect."""
-        held = (
-            design for name, design in self.designs.items() if name not in ("location", "scale")
-        )
-        terms = {term for design in held for term in design.formula.terms}
+        held = self.designs.keys() - {"location", "scale"}
+        terms = {term for name in held for term in self.designs[name].formula.terms}
         return tuple(term for term in self.formula.terms if term in terms)
 
     @cached_property
@@ -148,9 +145,8 @@ class OrdinalState(CategoryState):
     def _intervals(self, method: str | None) -> Mapping[str, Interval]:
         table = cache(partial(usual_limits, self.model, self.estimates))
         own = np.flatnonzero(self.estimates.has_role(Role.DEVIATION, Role.RATE))
-        return {self.names[at]: Untested(table, at) for at in own.tolist()} | {
-            **super()._intervals(method)
-        }
+        usual = {self.names[at]: Untested(table, at) for at in own.tolist()}
+        return {**usual, **super()._intervals(method)}
 
     def _need_random_effects(self) -> None:
         if not self.random:

@@ -1,10 +1,10 @@
 """A fitted ordered stereotype model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,10 +27,7 @@ from mismeasure.methods.ordinal.summary import strongest_effects
 from mismeasure.models.families.multinomial import Stereotype, solve_stereotype
 from mismeasure.results.anova import Candidate
 from mismeasure.results.fit import estimate_table, independence, sampling_facts
-from mismeasure.results.result import require_rows
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from mismeasure.results.result import Plots, require_rows
 
 WEAK_EVIDENCE = 20.0  # of twice the log-likelihood that covariates gain, beyond their number
 
@@ -102,13 +99,11 @@ class StereotypeFit(CategoryState):
         effects = tidy.loc[named(Role.EFFECT)]
         ends = f"{quoted(self.levels[-1])} against {quoted(self.levels[0])}"
         answer = " ".join(strongest_effects(effects, self._outcome(), as_odds=True))
+        note = f"Log odds of {ends}; lower and upper bound a 95% interval."
+        scores = tidy.loc[named(Role.SCORE)]
         tables = [
-            estimate_table(
-                "Effects", effects, f"Log odds of {ends}; lower and upper bound a 95% interval."
-            ),
-            estimate_table(
-                "Scores", tidy.loc[named(Role.SCORE)], "The lowest is 0 and the highest 1."
-            ),
+            estimate_table("Effects", effects, note),
+            estimate_table("Scores", scores, "The lowest is 0 and the highest 1."),
             estimate_table("Intercepts", tidy.loc[named(Role.THRESHOLD)]),
         ]
         facts = {"Formula": str(self.formula), "Categories": " < ".join(self.levels)}
@@ -122,12 +117,11 @@ class StereotypeFit(CategoryState):
             [independence(self), "All covariates space the categories in the same way."],
         )
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         if self.frame is None or not self.formula.terms:
             return {}
-        return {
-            "probabilities": partial(plots.probabilities, self, self._family, self.estimates.values)
-        }
+        values = self.estimates.values
+        return {"probabilities": partial(plots.probabilities, self, self._family, values)}
 
 
 def _of_scores(

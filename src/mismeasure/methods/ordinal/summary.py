@@ -28,10 +28,8 @@ def strongest_effects(effects: pd.DataFrame, outcome: str, as_odds: bool) -> Ite
     clear = effects[effects["lower"] * effects["upper"] > 0]
     if len(tested := effects.dropna(subset="lower")) and not len(clear):
         yield f"There is no clear effect on {outcome} of {listing(tested.index)}."
-    ranked = clear.sort_values("statistic", key=abs, ascending=False)[
-        ["estimate", "lower", "upper"]
-    ]
-    for name, row in ranked.head(MOST_IN_WORDS).iterrows():
+    ranked = clear.sort_values("statistic", key=abs, ascending=False).head(MOST_IN_WORDS)
+    for name, row in ranked[["estimate", "lower", "upper"]].iterrows():
         size, lower, upper = (number(np.exp(min(x, 700)) if as_odds else x, 3) for x in row)
         yield (
             f"{name} goes with {'higher' if row['estimate'] > 0 else 'lower'} {outcome}: "
@@ -42,9 +40,8 @@ def strongest_effects(effects: pd.DataFrame, outcome: str, as_odds: bool) -> Ite
 def _answer(fit: OrdinalState) -> Iterator[str]:
     model = fit.model
     # An effect that changes across thresholds is not one number.
-    steady = [
-        name for name in fit.estimates.named(Role.EFFECT) if name not in model.columns("trend")
-    ]
+    effects = fit.estimates.named(Role.EFFECT)
+    steady = [name for name in effects if name not in model.columns("trend")]
     is_logit = model.link == "logit" and not model.columns("scale")
     yield from strongest_effects(fit.tidy().loc[steady], fit._outcome(), is_logit)
     if any(len(term) > 1 for term in fit.formula.terms):
@@ -75,26 +72,20 @@ def _blocks(fit: OrdinalState) -> Iterator[Block]:
         scope += ", at a scale of 1" if model.columns("scale") else ""
         yield Table("Odds ratios", ratios, f"For a higher category{scope}.")
     if names := fit.estimates.named(Role.SCALE):
-        yield estimate_table(
-            "Scale effects", tidy.loc[names], "A positive effect means more spread."
-        )
+        note = "A positive effect means more spread."
+        yield estimate_table("Scale effects", tidy.loc[names], note)
     yield estimate_table("Thresholds", tidy.loc[fit.estimates.named(Role.THRESHOLD)])
     if model.random:
-        yield estimate_table(
-            "Random effects", tidy.loc[fit.estimates.named(Role.DEVIATION, Role.CORRELATION)]
-        )
+        names = fit.estimates.named(Role.DEVIATION, Role.CORRELATION)
+        yield estimate_table("Random effects", tidy.loc[names])
         note = "icc is the latent correlation of two rows in one cluster, with its 95% interval."
         yield Table("Variance components", fit.variance_components(), note)
     if names := fit.estimates.named(Role.RATE):
         yield estimate_table("Error rates", tidy.loc[names])
     if not model.error_model.is_exact and len(model.levels) <= LARGEST_MATRIX:
         matrix = fit.matrix.add_prefix("recorded ")
-        yield Table(
-            "Chance of each recorded category",
-            matrix,
-            "",
-            dict.fromkeys(matrix.columns, "{:.3f}".format),
-        )
+        formats = dict.fromkeys(matrix.columns, "{:.3f}".format)
+        yield Table("Chance of each recorded category", matrix, formats=formats)
     yield fit._fit_facts(_facts(fit))
 
 
@@ -110,9 +101,7 @@ def _facts(fit: OrdinalState) -> dict[str, str]:
         facts["Likelihood"] = "Laplace approximation" if fit.nodes == 1 else quadrature
     if fit.profiled:
         is_all = len(fit.profiled) == len(model.names)
-        facts["Profile intervals"] = (
-            "for all parameters" if is_all else f"for {listing(fit.profiled)}"
-        )
+        facts["Profile intervals"] = f"for {'all parameters' if is_all else listing(fit.profiled)}"
     return facts | sampling_facts(fit)
 
 

@@ -74,12 +74,10 @@ def shape_test(found: LatentOptimum, rows: LabelledFrame) -> HypothesisTest:
     estimation explains: for a linear model skewness, kurtosis and unequal variances; for a Poisson
     one, excess variance.
     """
-    likelihood, theta, y, weights = (
-        found.likelihood,
-        found.optimum.theta,
-        rows.outcome,
-        rows.frame.weights,
-    )
+    likelihood = found.likelihood
+    theta = found.optimum.theta
+    y = rows.outcome
+    weights = rows.frame.weights
     posterior, is_linear = likelihood.posterior(theta), likelihood.family == LINEAR
     sigma = float(np.exp(theta[likelihood.block(LOG_SIGMA)][0])) if is_linear else 1.0
     beta, moments = rows.equation.basis.to_original @ theta[likelihood.block(IF_0)], np.zeros(1)
@@ -99,7 +97,5 @@ def shape_test(found: LatentOptimum, rows: LabelledFrame) -> HypothesisTest:
     moments -= np.linalg.lstsq(weighted @ scores.T, weighted @ moments.T)[0].T @ scores
     spread = sandwich(Influence(moments.T), rows.frame.sampling)
     null = "the residuals are normal with one variance" if is_linear else "the counts are Poisson"
-    totals = moments @ weights
-    return HypothesisTest.hotelling(
-        "Shape of the outcome", null, totals, spread.covariance, spread.df
-    )
+    name, totals = "Shape of the outcome", moments @ weights
+    return HypothesisTest.hotelling(name, null, totals, spread.covariance, spread.df)

@@ -89,9 +89,8 @@ class LikelihoodRegression(Regression):
 
         def make() -> HypothesisTest:
             rows, options = require_rows(self.labelled), require_rows(self.options)
-            return checks.differential_test(
-                rows, options, require_rows(self.solution), self.n_parameters
-            )
+            solution = require_rows(self.solution)
+            return checks.differential_test(rows, options, solution, self.n_parameters)
 
         return self._test("differential", make)
 
@@ -142,9 +141,8 @@ class LikelihoodRegression(Regression):
     def _describe(self) -> Description:
         kind, found = "95% profile-likelihood limits", self.identification
         if len(self.profiled) < len(self.names):
-            kind = "95% Wald limits" + (
-                ", and profile limits for the rates" if self.profiled else ""
-            )
+            of_rates = ", and profile limits for the rates" if self.profiled else ""
+            kind = f"95% Wald limits{of_rates}"
         tables: list[Block] = [self._parameter_table(TITLE, f"lower and upper are {kind}.")]
         if ranges := found.identified_set:
             table = pd.DataFrame(ranges.values(), pd.Index(ranges, name="term"), ["lower", "upper"])

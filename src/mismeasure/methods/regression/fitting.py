@@ -76,15 +76,8 @@ def learn(frame: ModelFrame, options: RegressionOptions) -> LabelledFrame:
         design, matrix = Design.learn(own, used)
         check_limit("coefficients", matrix.shape[1], MAX_COEFFICIENTS)
         frame = frame.with_design(name, design, np.ascontiguousarray(matrix))
-    return LabelledFrame.of(
-        frame,
-        Glm(family or "logit", frame.designs["location"]),
-        error,
-        label,
-        truth,
-        y,
-        outcome_labels,
-    )
+    model = Glm(family or "logit", frame.designs["location"])
+    return LabelledFrame.of(frame, model, error, label, truth, y, outcome_labels)
 
 
 def new_rows(fit: LabelState, dataset: Dataset, unseen: Unseen) -> LabelledFrame:
@@ -121,9 +114,8 @@ def under_known_rates(rows: LabelledFrame, covariance: str) -> Estimates | None:
     if not rows.family.is_binary:
         return variance(corrected_score(rows), rows.frame.sampling)
     found, solution = maximise_likelihood(rows, covariance)
-    return (
-        None if found.is_step else variance(solution, rows.frame.sampling, covariance == "robust")
-    )
+    is_robust = covariance == "robust"
+    return None if found.is_step else variance(solution, rows.frame.sampling, is_robust)
 
 
 def refuse_impossible(rows: LabelledFrame) -> None:

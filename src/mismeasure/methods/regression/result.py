@@ -1,6 +1,6 @@
 """What a corrected regression offers, whichever estimator made it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -32,7 +32,7 @@ from mismeasure.methods.regression.state import COLUMNS, LabelState
 from mismeasure.methods.regression.summary import Description
 from mismeasure.models.families.glm import Glm
 from mismeasure.models.labelled import LabelledFrame
-from mismeasure.results.result import recorded, require_rows
+from mismeasure.results.result import Plots, recorded, require_rows
 from mismeasure.results.sensitivity import NO_ANSWER, Sensitivity, sensitivity_analysis
 
 if TYPE_CHECKING:
@@ -105,9 +105,8 @@ class Regression(LabelState):
         if not self.is_outcome:
             rows = dataset.replace(column, dataset.binary(column, self.labels).values)
         frame = ModelFrame.of_new_rows({"location": design}, rows, unseen)
-        mean = Glm(self.family, design).mean(
-            self.estimates.determined[0][: len(design.names)], frame
-        )
+        coefficients = self.estimates.determined[0][: len(design.names)]
+        mean = Glm(self.family, design).mean(coefficients, frame)
         p_true = np.full(len(dataset), np.nan)
         needed = {name for own in self.designs.values() for name in own.formula.columns}
         if all(name in dataset.header for name in needed):
@@ -127,10 +126,8 @@ class Regression(LabelState):
         level: float = 0.95,
     ) -> Sensitivity:
         """Refit with each pair of rates taken as known, and nothing else known of the errors."""
-        rows, covariance = (
-            require_rows(self.labelled),
-            require_rows(self.options).settings.covariance,
-        )
+        rows = require_rows(self.labelled)
+        covariance = require_rows(self.options).settings.covariance
         term = term or self.focus
         check_choice("term", term, self.designs["location"].names)
         at = self.names.index(term)
@@ -143,9 +140,8 @@ class Regression(LabelState):
             return (found.determined[0][at], *found.wald(at).limits(level)) if found else NO_ANSWER
 
         grid, ones = {}, np.average(rows.label.values, weights=rows.frame.weights)
-        for name, given, share in zip(
-            RATE_NAMES, (false_positive, false_negative), (ones, 1 - ones), strict=True
-        ):
+        assumed = false_positive, false_negative
+        for name, given, share in zip(RATE_NAMES, assumed, (ones, 1 - ones), strict=True):
             # A rate cannot exceed the share of the label that it produces.
             top = min(LARGEST_ASSUMED_RATE, float(f"{share / 2:.1g}"))
             grid[name] = np.linspace(0, top, 5) if given is None else given
@@ -180,7 +176,7 @@ class Regression(LabelState):
     def _summary(self) -> Summary:
         return summary.describe(self, self._describe(), self.compare(), self._all_tests())
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         def coefficients() -> "Figure":
             from mismeasure.display.intervals import plot_coefficients
 

@@ -103,9 +103,8 @@ def _knowledge(rate: Rate | None, fit: LabelState) -> str:
         return f"estimated, with {rate[0]:,} of {rate[1]:,} in a validation study"
     if rate is not None:
         return f"known to be {rate:g}"
-    words = [
-        "estimated with the checked rows" if fit.error.truth else "estimated without validation"
-    ]
+    source = "with the checked rows" if fit.error.truth else "without validation"
+    words = [f"estimated {source}"]
     if fit.error.rates_vary:
         words.append(f"as {fit.designs['rates'].formula}")
     if fit.error.equal:

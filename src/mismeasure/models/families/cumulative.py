@@ -138,21 +138,12 @@ class CumulativeRows:
         groupings = []
         for term, name in zip(frame.formula.random, random_designs(frame.formula), strict=True):
             groups = clusters_of(frame.used, *term.groups)
-            groupings.append(
-                Grouping(groups.codes, len(groups.labels), frame.matrices[name].shape[1])
-            )
+            width = frame.matrices[name].shape[1]
+            groupings.append(Grouping(groups.codes, len(groups.labels), width))
         repeats = frame.sampling.repeats if groupings else None
         designs = CumulativeDesigns.of(frame, trend_scores)
-        return cls(
-            link_code(link),
-            designs,
-            tuple(groupings),
-            frame.weights,
-            repeats,
-            label,
-            truth,
-            error_model,
-        )
+        code, weights = link_code(link), frame.weights
+        return cls(code, designs, tuple(groupings), weights, repeats, label, truth, error_model)
 
     @property
     def categories(self) -> int:

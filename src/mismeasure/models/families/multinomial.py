@@ -72,9 +72,8 @@ class StereotypeEquation:
         gradient[last] -= stiffness * excess
         information[last, last] += stiffness
         value = np.vdot(counts, logs) - stiffness * excess**2 / 2
-        return Point(
-            float(value), gradient @ self.expand, self.expand.T @ information @ self.expand
-        )
+        information = self.expand.T @ information @ self.expand
+        return Point(float(value), gradient @ self.expand, information)
 
     def by_row(self, theta: Floats) -> tuple[Floats, Floats]:
         alpha, phi, beta = np.split(self.expand @ theta, [self.size, 2 * self.size])
@@ -94,12 +93,10 @@ class Stereotype:
 
     @property
     def parameters(self) -> list[Parameter]:
+        inner = self.levels[1:-1]
         return [
             *(Parameter(f"Intercept[{level}]", Role.THRESHOLD) for level in self.levels[1:]),
-            *(
-                Parameter(f"score[{level}]", Role.SCORE, bounds=(0, 1))
-                for level in self.levels[1:-1]
-            ),
+            *(Parameter(f"score[{level}]", Role.SCORE, bounds=(0, 1)) for level in inner),
             *coefficients(self.design),
         ]
 
@@ -137,15 +134,12 @@ def solve_stereotype(
     def outer(theta: Floats) -> Floats:
         alpha, steps, beta = np.split(theta, [cuts, 2 * cuts])
         phi, beta = steps.cumsum(), basis.rotation @ beta
-        return np.concatenate(
-            [alpha - phi * (basis.centre @ beta), phi[:-1] / phi[-1], beta * phi[-1]]
-        )
+        intercepts = alpha - phi * (basis.centre @ beta)
+        return np.concatenate([intercepts, phi[:-1] / phi[-1], beta * phi[-1]])
 
-    flat, values, jacobian = (
-        flat_at(best),
-        outer(best.theta),
-        central_differences(outer, best.theta),
-    )
+    flat = flat_at(best)
+    values = outer(best.theta)
+    jacobian = central_differences(outer, best.theta)
     is_score = np.array([parameter.role == Role.SCORE for parameter in family.parameters])
     # Ties are taken as known.
     curvature = Curvature(
@@ -161,9 +155,8 @@ def solve_stereotype(
     )
     is_fixed = is_score & np.isin(values, (0, 1))
     covariance = without(is_fixed, values, np.asarray(solution.model_covariance))[1]
-    return replace(solution, model_covariance=covariance), ~best.free[
-        cuts : 2 * cuts
-    ] & has_covariates
+    is_tied = ~best.free[cuts : 2 * cuts] & has_covariates
+    return replace(solution, model_covariance=covariance), is_tied
 
 
 def _search(equation: StereotypeEquation, weights: Floats, steps: Floats) -> Optimum:

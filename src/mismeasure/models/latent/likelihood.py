@@ -107,10 +107,8 @@ class LatentClass:
         # Swapping the classes fits as well, unless checked rows say which is which.
         if not self.has_checked_rows and self.typical_rates(theta).sum() >= 1:
             return None
-        rows, counts = (
-            self.predictors.sweep(self._rows_at, theta, self.weights),
-            self._evidence(theta),
-        )
+        rows = self.predictors.sweep(self._rows_at, theta, self.weights)
+        counts = self._evidence(theta)
         information = np.asarray(rows.information) + np.asarray(counts.information)
         if not np.isfinite(information).all():  # some label is all but impossible
             return None
@@ -152,16 +150,14 @@ class LatentClass:
         is_exact = self.is_outcome and not self.has_checked_rows
         information, positions = np.zeros((len(theta), len(theta))), self.rate_positions
         variances = theta[positions] * (1 - theta[positions])
-        information[positions, positions] = self.error_model.trials / np.where(
-            variances, variances, 1
-        )
+        variances[variances == 0] = 1
+        information[positions, positions] = self.error_model.trials / variances
         for version in [self, replace(self, label=1 - self.label)] if is_exact else [self]:
             logs, scores = version.by_row(theta)
             # A label that is impossible here adds no usable term.
             roots = np.sqrt(self.weights * (np.exp(logs) if is_exact else 1))
-            scores = (
-                np.where(np.isfinite(scores) & (roots > 0), scores, 0).clip(-1e100, 1e100) * roots
-            )
+            is_usable = np.isfinite(scores) & (roots > 0)
+            scores = np.where(is_usable, scores, 0).clip(-1e100, 1e100) * roots
             information = information + scores @ scores.T
         return information
 
@@ -250,9 +246,8 @@ def _blocks(rows: LabelledFrame, whiten: bool) -> Iterator[_Block]:
     if rows.is_outcome:
         yield _Block([rows.family.parameters], basis, {TRUTH: frame.matrices["location"]})
     else:
-        yield _Block(
-            [rows.family.parameters], basis, {IF_0: rows.if_true[0], IF_1: rows.if_true[1]}
-        )
+        if_0, if_1 = rows.if_true
+        yield _Block([rows.family.parameters], basis, {IF_0: if_0, IF_1: if_1})
         if rows.family.code == LINEAR:
             log_sigma = Parameter("log_sigma", Role.QUANTITY)
             yield _Block([[log_sigma]], Basis.identity(1), {LOG_SIGMA: None})

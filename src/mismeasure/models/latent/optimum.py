@@ -57,14 +57,12 @@ class LatentOptimum:
 
     def solution(self, expected: bool = False) -> Solution:
         """With the observed information, or the `expected`."""
-        likelihood, theta, convergence = (
-            self.likelihood,
-            self.optimum.theta,
-            self.optimum.convergence,
-        )
-        information = (
-            likelihood.expected_information(theta) if expected else self.optimum.information
-        )
+        likelihood = self.likelihood
+        theta = self.optimum.theta
+        convergence = self.optimum.convergence
+        information = self.optimum.information
+        if expected:
+            information = likelihood.expected_information(theta)
         n_flat = max(self.everywhere.count, self.here.count)
         curvature = Curvature(
             likelihood.jacobian,

@@ -108,9 +108,8 @@ def _pilots(likelihood: LatentClass) -> Iterator[LatentClass]:
         ]
         raised = [len(rows) / len(part) for rows, part in zip(members, parts, strict=True)]
         chosen = np.concatenate(parts)
-        yield likelihood.take(
-            chosen, likelihood.weights[chosen] * np.repeat(raised, list(map(len, parts)))
-        )
+        weights = likelihood.weights[chosen] * np.repeat(raised, list(map(len, parts)))
+        yield likelihood.take(chosen, weights)
 
 
 def _with_rates(likelihood: LatentClass, theta: Floats, guesses: Floats) -> Floats:
@@ -156,9 +155,8 @@ def _is_step(likelihood: LatentClass, run: Optimum) -> bool:
     if not likelihood.is_outcome or np.linalg.norm(run.theta[likelihood.block(TRUTH)]) < STEP_SIZE:
         return False
     flat = flat_at(run)
-    return not flat.count or bool(
-        flat.undetermined(likelihood.jacobian)[likelihood.block(TRUTH)].all()
-    )
+    undetermined = flat.undetermined(likelihood.jacobian)[likelihood.block(TRUTH)]
+    return not flat.count or bool(undetermined.all())
 
 
 def _is_finite(likelihood: LatentClass, run: Optimum) -> bool:
@@ -167,11 +165,9 @@ def _is_finite(likelihood: LatentClass, run: Optimum) -> bool:
 
 
 def _flat_everywhere(likelihood: LatentClass, plain: Floats) -> Flat:
-    random, estimated, predictors = (
-        np.random.default_rng(0),
-        likelihood.estimated,
-        likelihood.predictors,
-    )
+    random = np.random.default_rng(0)
+    estimated = likelihood.estimated
+    predictors = likelihood.predictors
     # No row's predictor may be pushed so far that the row stops counting.
     reach = np.ones(likelihood.size)
     for slot, matrix in enumerate(predictors.matrices):
@@ -201,7 +197,5 @@ def _rate_error(likelihood: LatentClass, theta: Floats) -> float:
     rates, positions = likelihood.typical_rates(theta), likelihood.rate_positions
     # A logit far below 0 says little, however small its error looks on the scale of the rate.
     slopes = np.where(likelihood.varies, np.maximum(rates * (1 - rates), 0.1), 1)
-    errors = (slopes * np.sqrt(covariance.diagonal()[positions]))[
-        np.isin(positions, likelihood.unknown_rates)
-    ]
-    return float(np.nan_to_num(errors, nan=np.inf).max())
+    errors = np.nan_to_num(slopes * np.sqrt(covariance.diagonal()[positions]), nan=np.inf)
+    return float(errors[np.isin(positions, likelihood.unknown_rates)].max())

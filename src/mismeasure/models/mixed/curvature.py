@@ -49,9 +49,8 @@ def _information(
         hessian = central_differences(gradient, theta[free])
     else:
         base, moves = gradient(theta[free]), DIFFERENCE_STEP * np.eye(free.sum())
-        hessian = (
-            np.array([gradient(theta[free] + move) - base for move in moves]) / DIFFERENCE_STEP
-        )
+        changes = [gradient(theta[free] + move) - base for move in moves]
+        hessian = np.array(changes) / DIFFERENCE_STEP
     information = np.zeros((len(theta),) * 2)
     information[np.ix_(free, free)] = -(hessian + hessian.T) / 2
     return np.nan_to_num(information)
@@ -60,9 +59,8 @@ def _information(
 def _flat_everywhere(likelihood: CumulativeLikelihood, theta: Floats, start: Floats) -> Flat:
     """Beyond aliased columns, this takes scale effects, or errors that are not pinned down."""
     rows, rates = likelihood.rows, likelihood.rates
-    is_invertible = (
-        np.linalg.svd(rows.error_model.matrix(theta[rates]), compute_uv=False)[-1] > 1e-6
-    )
+    matrix = rows.error_model.matrix(theta[rates])
+    is_invertible = np.linalg.svd(matrix, compute_uv=False)[-1] > 1e-6
     if is_invertible and not (rows.error_model.is_unvalidated or rows.designs.scale.size):
         return Flat(np.empty((len(theta), 0)))
     # A point with nothing special about it: no effect is 0, and no rate is on its bound.

@@ -160,9 +160,8 @@ class CumulativeLikelihood:
     def outside_information(self, theta: Floats) -> Floats:
         """What validation studies add."""
         information, rates = np.zeros((len(theta), len(theta))), self.rates
-        information[rates, rates] = np.asarray(
-            self.rows.error_model.evidence(theta[rates]).information
-        )
+        evidence = self.rows.error_model.evidence(theta[rates])
+        information[rates, rates] = np.asarray(evidence.information)
         return information
 
     def rough_information(self, theta: Floats, mode: Mode | None) -> Floats:

@@ -134,9 +134,8 @@ def _recoded(
 
 
 def _to_partials(correlations: Floats) -> Floats:
-    root = np.linalg.cholesky(
-        NEARLY_ONE * correlations + (1 - NEARLY_ONE) * np.eye(len(correlations))
-    )
+    regular = NEARLY_ONE * correlations + (1 - NEARLY_ONE) * np.eye(len(correlations))
+    root = np.linalg.cholesky(regular)
     return np.asarray(root / np.sqrt(1 - (root**2).cumsum(axis=1) + root**2 + 1e-12))
 
 

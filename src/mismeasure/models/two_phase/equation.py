@@ -102,10 +102,8 @@ class TwoPhase:
         """
         metric, theta = inverse_at(optimum), optimum.theta
         if rule == "trace":
-            lever, sampling = (
-                self.rows.equation.basis.to_original @ metric,
-                self.rows.frame.sampling,
-            )
+            lever = self.rows.equation.basis.to_original @ metric
+            sampling = self.rows.frame.sampling
             u, whole = (sampling.unit_totals(self._scores(theta, at).T).T for at in (0, 1))
             metric, v, weights = lever.T @ lever, whole - u, sampling.unit_counts
         else:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mismeasure.data.errors import quoted
-from mismeasure.saving.v1 import classification, editing, instrument, ordinal, others, regression
+from mismeasure.saving.v1 import instrument, ordinal, others, regression
 from mismeasure.saving.v1.common import Record, unpacked
 from mismeasure.saving.values import Damaged, encode
 
@@ -17,12 +17,12 @@ _KINDS: dict[str, tuple[str, Callable[[Record], object]]] = {
     "Accuracy": ("accuracy", others.accuracy),
     "BoundsFit": ("instrument.bounds", instrument.bounds),
     "ChoiceFit": ("instrument.choice", instrument.choice),
-    "Comparisons": ("comparisons", classification.comparisons),
+    "Comparisons": ("comparisons", others.comparisons),
     "ConstantFit": ("instrument.constant", instrument.constant),
-    "ContaminationFit": ("contamination", editing.contamination),
+    "ContaminationFit": ("contamination", others.contamination),
     "CountRates": ("counts", others.counts),
     "DesignRegression": ("regression.design", regression.score),
-    "Discriminant": ("discriminant", classification.discriminant),
+    "Discriminant": ("discriminant", others.discriminant),
     "KernelFit": ("instrument.kernel", instrument.shared),
     "LikelihoodRegression": ("regression.likelihood", regression.likelihood),
     "OrdinalFit": ("ordinal", ordinal.cumulative),

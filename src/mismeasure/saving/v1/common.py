@@ -45,10 +45,8 @@ def gather_estimates(fit: Record, parameters: list[Record], **more: Any) -> None
 
 def effects_of(design: Record, kept: Iterable[int] | None = None) -> list[Record]:
     """One for each column. A column that is not `kept` is aliased, and belongs to no term."""
-    terms, kept = (
-        [*design["formula"]["terms"], None],
-        range(len(design["names"])) if kept is None else kept,
-    )
+    terms = [*design["formula"]["terms"], None]
+    kept = range(len(design["names"])) if kept is None else kept
     return [
         parameter(name, "effect", term=terms[term] if at in kept else None)
         for at, (name, term) in enumerate(zip(design["names"], design["term_of"], strict=True))

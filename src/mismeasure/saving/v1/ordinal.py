@@ -25,16 +25,11 @@ def cumulative(fit: Record) -> None:
     fit["error_model"]["cells"] = fit["error_model"].pop("chances")
     cuts = len(model["levels"]) - 1
     sizes = {name: len(part["kept"]) for name, part in parts.items()}
-    roles = (
-        ["nominal"] * (cuts * sizes["nominal"])
-        + ["trend"] * sizes["trend"]
-        + ["scale"] * sizes["scale"]
-    )
+    roles = ["nominal"] * (cuts * sizes["nominal"])
+    roles += ["trend"] * sizes["trend"] + ["scale"] * sizes["scale"]
     for term in model["random"]:
-        term["effects"], term["n_clusters"] = (
-            term["effects"]["design"]["names"],
-            len(term["labels"]),
-        )
+        term["effects"] = term["effects"]["design"]["names"]
+        term["n_clusters"] = len(term["labels"])
         width = len(term["effects"])
         roles += ["deviation"] * width + ["correlation"] * (width * (width - 1) // 2)
     roles += ["rate"] * len(fit["error_model"]["names"])

@@ -1,6 +1,5 @@
 """A fitted discriminant analysis."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -17,7 +16,7 @@ from mismeasure.methods.classification.discriminant.state import DiscriminantSta
 from mismeasure.methods.classification.discriminant.summary import summarise
 from mismeasure.methods.classification.discriminant.training import RuleTraining
 from mismeasure.methods.classification.error.result import ErrorEstimate
-from mismeasure.results.result import recorded, require_rows
+from mismeasure.results.result import Plots, recorded, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -103,7 +102,7 @@ class Discriminant(DiscriminantState):
     def _summary(self) -> Summary:
         return summarise(self, self.assessment)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         def draw(kind: str) -> "Figure":
             from mismeasure.methods.classification.discriminant import plots
 

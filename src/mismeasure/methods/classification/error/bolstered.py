@@ -40,10 +40,8 @@ def kernel_widths(grouped: GroupedRows, random: np.random.Generator) -> Floats:
 
 def exact_shares(grouped: GroupedRows, widths: Floats, slopes: Floats, constant: float) -> Floats:
     """Each kernel's mass on either side of a linear boundary: (2, rows)."""
-    margin, scale = (
-        slopes @ grouped.values + constant,
-        widths[grouped.codes] * np.linalg.norm(slopes),
-    )
+    margin = slopes @ grouped.values + constant
+    scale = widths[grouped.codes] * np.linalg.norm(slopes)
     second = np.where(scale > 0, ndtr(margin / np.where(scale > 0, scale, 1)), margin > 0)
     return np.array([1 - second, second])
 

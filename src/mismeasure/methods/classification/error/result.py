@@ -13,7 +13,7 @@ from mismeasure.data.errors import InputError
 from mismeasure.data.records import NOT_SAVED, Axes
 from mismeasure.display.blocks import Facts, Table, number, percent
 from mismeasure.display.summary import Summary
-from mismeasure.results.result import Result, require_rows
+from mismeasure.results.result import Plots, Result, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -97,7 +97,7 @@ class ErrorEstimate(Result):
         answer = f"The error rate is {self.size}, by {self.description}."
         return Summary("Error rate", answer, [self.table(), Facts("Details", facts)])
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         return {"confusion": self._plot_confusion}
 
     def _plot_confusion(self) -> "Figure":

@@ -16,7 +16,7 @@ from mismeasure.methods.classification.planning.moments import (
     JointMoments,
     PlanSetting,
 )
-from mismeasure.results.result import Result
+from mismeasure.results.result import Plots, Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,7 +49,7 @@ class ErrorMoments(Result, JointMoments):
         blocks = (Table("Moments", table), Facts("Setting", _facts(self.setting, self.method)))
         return Summary("Accuracy of the error estimate", answer, blocks, ASSUMPTIONS)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         def rms(p: int, total: float) -> float:
             n = self.setting.n * total / self.setting.n.sum()
             setting = replace(self.setting, p=p, n=n)
@@ -97,7 +97,7 @@ class SampleSize(Result):
             facts["Prior"] += f", {self.study.prior_weight:g} for each row collected"
         return Summary("Sample size", answer, [Facts("Setting", facts)], ASSUMPTIONS)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         return _rms_plots(self.study.rms, self.moments.setting, self.target)
 
     def _content(self) -> dict[str, Any]:
@@ -124,7 +124,7 @@ def _facts(setting: PlanSetting, method: str) -> dict[str, str]:
 
 def _rms_plots(
     rms: Callable[[int, float], float], setting: PlanSetting, target: float | None = None
-) -> dict[str, Callable[..., "Figure"]]:
+) -> Plots:
     def draw(kind: str) -> "Figure":
         from mismeasure.display.figures import GREY, INK, new_figure, plain_ticks
 

@@ -1,9 +1,9 @@
 """A fitted contamination model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +21,7 @@ from mismeasure.methods.editing.partitioned.review import select_in_partitions
 from mismeasure.methods.editing.review.allowance import select_in_memory
 from mismeasure.methods.editing.review.result import Review
 from mismeasure.methods.editing.review.targets import ReviewOptions
-from mismeasure.results.result import recorded, require_rows
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from mismeasure.results.result import Plots, recorded, require_rows
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -128,7 +125,7 @@ class ContaminationFit(ContaminationState):
     def _summary(self) -> Summary:
         return summarise(self)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         from mismeasure.methods.editing.core import plots
 
         path = {"path": partial(plots.search_path, self.convergence.path, self.trace)}

@@ -1,6 +1,6 @@
 """Plots of records against a model, and of the search for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from mismeasure.data.formula.expressions import expression
 from mismeasure.display.figures import BLUE, GREY, INK, ORANGE, RED, new_figure, plain_ticks
 from mismeasure.methods.editing.core.model import ScoredFrame, ScoredRows
 from mismeasure.methods.editing.core.parameters import LOG_ALPHA, LOGIT_RATE
+from mismeasure.results.result import Plots
 
 MOST_POINTS = 4_000  # of each kind; more would only hide one another
 MOST_PANELS = 6
@@ -33,7 +34,7 @@ class MarkedRecords:
     outlier: Bools
     selected: Bools
 
-    def plots(self) -> dict[str, Callable[..., Figure]]:
+    def plots(self) -> Plots:
         return {"records": partial(flagged_records, self), "matrix": partial(scatter_matrix, self)}
 
     def scatter(self, axes: Axes, x: Floats, y: Floats) -> None:
@@ -77,7 +78,7 @@ class MarkedRecords:
         return figure
 
 
-def of_rows(scored: ScoredFrame, selected: Bools | None = None) -> dict[str, Callable[..., Figure]]:
+def of_rows(scored: ScoredFrame, selected: Bools | None = None) -> Plots:
     selected = np.zeros_like(scored.outlier) if selected is None else selected
     transform, predictions = scored.model.transform, scored.predictions
     reported = dict(zip(transform.responses, predictions.reported, strict=True))

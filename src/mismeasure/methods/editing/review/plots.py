@@ -1,7 +1,5 @@
 """Plots of a review."""
 
-from collections.abc import Callable
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -12,9 +10,10 @@ from mismeasure.inference.intervals import critical_value
 from mismeasure.methods.editing.core import plots
 from mismeasure.methods.editing.review.state import ReviewSelection
 from mismeasure.methods.editing.review.targets import LEVEL
+from mismeasure.results.result import Plots
 
 
-def of_selection(selection: ReviewSelection) -> dict[str, Callable[..., Figure]]:
+def of_selection(selection: ReviewSelection) -> Plots:
     records, selected = selection.records, selection.is_selected
     reported = dict(zip(records.responses, records.predictions.reported, strict=True))
     expected = dict(zip(records.responses, records.predictions.expected, strict=True))

@@ -1,9 +1,9 @@
 """A review: the records to check, and the error that stays in the totals once they are right."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -16,10 +16,7 @@ from mismeasure.methods.editing.core.model import ScoredFrame
 from mismeasure.methods.editing.review.state import ReviewSelection
 from mismeasure.methods.editing.review.summary import records_table, summarise
 from mismeasure.results.fit import Fit
-from mismeasure.results.result import Result
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from mismeasure.results.result import Plots, Result
 
 LISTED_BEYOND = 50  # unselected records that a report lists below the selected ones
 
@@ -98,7 +95,7 @@ class Review(Result):
     def _listing(self) -> Table:
         return records_table(self.selection, "Review list", self.n_selected + LISTED_BEYOND)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         from mismeasure.methods.editing.core.plots import of_rows
         from mismeasure.methods.editing.review.plots import of_selection, remaining_error
 

@@ -35,9 +35,8 @@ def brant(fitted: FittedRows) -> tuple[HypothesisTest, tuple[HypothesisTest, ...
 
     def test(name: str, chosen: Floats) -> HypothesisTest:
         contrasts = np.kron(steps, chosen)
-        return HypothesisTest.wald(
-            name, NULL, contrasts @ slopes, contrasts @ covariance @ contrasts.T
-        )
+        spread = contrasts @ covariance @ contrasts.T
+        return HypothesisTest.wald(name, NULL, contrasts @ slopes, spread)
 
     each = zip(model.columns("location"), np.eye(width), strict=True)
     return test(NAME, np.eye(width)), tuple(test(name, row[None]) for name, row in each)
@@ -57,9 +56,8 @@ def _binary_fits(rows: CumulativeRows) -> tuple[Floats, Floats] | None:
         probability = expit(designs.predictors(optimum.values)[1] - optimum.values[0])
         slopes.append(optimum.values[1:])
         probabilities.append(probability)
-        maps.append(
-            invert_information((x.T * rows.weights * probability * (1 - probability)) @ x)[1:]
-        )
+        information = (x.T * rows.weights * probability * (1 - probability)) @ x
+        maps.append(invert_information(information)[1:])
     covariance = np.empty((cuts, location.shape[1]) * 2)
     for low, high in combinations_with_replacement(range(cuts), 2):
         shared = (x.T * rows.weights * probabilities[high] * (1 - probabilities[low])) @ x

@@ -1,6 +1,5 @@
 """Goodness of fit, from groups of rows with similar predictions. Row order never matters."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,7 @@ from mismeasure.methods.ordinal import plots
 from mismeasure.methods.ordinal.checks.terms import TermCheck, new_columns, proportional_odds
 from mismeasure.methods.ordinal.fitting import FittedRows
 from mismeasure.results.checks import Check, frame_of, table_of
-from mismeasure.results.result import require_rows
+from mismeasure.results.result import Plots, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -121,11 +120,11 @@ class GoodnessOfFit(Check):
             Table("Groups", table, f"{note} Rows with equal scores stay together.", counts),
         ]
         answer = self._verdict("the model from groups of rows with similar predictions")
-        return Summary(
-            "Goodness of fit", f"{answer} {odds.answer}" if odds.blocks else answer, blocks
-        )
+        if odds.blocks:
+            answer += f" {odds.answer}"
+        return Summary("Goodness of fit", answer, blocks)
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         return {"fit": partial(self.grouped.plot, self.within)}
 
 
@@ -138,10 +137,8 @@ def goodness_of_fit(fitted: FittedRows, groups: int, within: str | None) -> Good
     tables = [HypothesisTest(name, NULL, note=_DEPENDENT) for name in names]
     if not rows.groupings and fitted.frame.sampling.is_independent:
         df = (len(grouped.numbers) - 1) * (rows.categories - 1) - 1
-        tables = [
-            grouped.pearson(names[0], df),
-            *_by_pattern(fitted, score, probabilities, names[1:]),
-        ]
+        tables[0] = grouped.pearson(names[0], df)
+        tables[1:] = _by_pattern(fitted, score, probabilities, names[1:])
         if ratio.available and not 6 <= groups < rows.weights.sum() / (5 * rows.categories):
             ratio = replace(ratio, note="it wants 6 groups or more, of 5 rows for each category")
     is_wald = wald.available and (bool(within) or not ratio.available)

@@ -55,9 +55,8 @@ def regress_with_instrument(
     if method is None and (settings.endogenous or settings.second_report):
         method = "bounds"
     _check_method(method, family, error)
-    return _fit(
-        error, family, method, settings, read_frame(formula, data, error, settings, sampling)
-    )
+    frame = read_frame(formula, data, error, settings, sampling)
+    return _fit(error, family, method, settings, frame)
 
 
 def _fit(
@@ -90,8 +89,9 @@ def _check_method(method: str | None, family: str | None, error: Misclassified) 
     if method is not None:
         check_choice("With an instrument, method", method, MEAN_METHODS + CHOICE_METHODS)
     if family is not None:
-        families: tuple[str, ...] = ("linear",) if method in MEAN_METHODS else LINKS
-        families += ("linear",) if method is None else ()
+        families = ["linear"] if method in MEAN_METHODS else [*LINKS]
+        if method is None:
+            families.append("linear")
         context = f"the method {quoted(method)}" if method else "an instrument"
         check_choice(f"With {context}, family", family, families)
     if error.instrument is None and method != "bounds":

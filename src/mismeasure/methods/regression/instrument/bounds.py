@@ -19,9 +19,8 @@ class ReportBounds:
     c(G + H)/(GH − q). The noise in y has a variance of 0 or more only if GH ≥ q + c²/σy².
     """
 
-    moments: Annotated[
-        Floats, Axes(5)
-    ]  # p, the mean of y, and σx², σy² and c net of the covariates
+    # p, the mean of y, and σx², σy² and c net of the covariates
+    moments: Annotated[Floats, Axes(5)]
     caps: tuple[float, float]
     is_probability: bool  # whether both means of y must lie from 0 to 1
 

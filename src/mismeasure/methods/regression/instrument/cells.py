@@ -228,9 +228,8 @@ def _fit_lines(cells: CellMeans) -> tuple[Floats, Floats, Floats]:
 
     def residuals_by_means(lines: Floats) -> Floats:
         block = np.concatenate([-lines[..., 1::2, :], np.tile(np.eye(2), (*batch, 1, 1))], axis=-1)
-        return np.asarray(np.einsum("...ab,kl->...kalb", block, np.eye(size))).reshape(
-            *batch, 2 * size, 3 * size
-        )
+        by_cell: Floats = np.einsum("...ab,kl->...kalb", block, np.eye(size))
+        return by_cell.reshape(*batch, 2 * size, 3 * size)
 
     fitting = estimator(design * cells.counts.repeat(2, axis=-1)[..., None])
     by_means = residuals_by_means(fitting @ targets)

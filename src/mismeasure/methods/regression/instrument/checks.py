@@ -132,9 +132,8 @@ class _Extended:
         if self.estimates.is_sandwich or not tested.any():
             return self.estimates.test(np.eye(len(tested))[tested], name, null)
         nested = ordinary_fit(self.rows, self.matrix[:, ~tested], self.family).loglik
-        return HypothesisTest.likelihood_ratio(
-            name, null, self.full.loglik, nested, int(tested.sum())
-        )
+        df = int(tested.sum())
+        return HypothesisTest.likelihood_ratio(name, null, self.full.loglik, nested, df)
 
 
 def _equal_means(
@@ -162,9 +161,8 @@ def _equal_means(
     if not len(contrasts):
         return HypothesisTest(name, null, note="there are no two cells to compare")
     differences, (_, df) = contrasts @ means.ravel(), cells.spread(contrasts @ jacobian)
-    return HypothesisTest.hotelling(
-        name, null, differences, contrasts @ covariance @ contrasts.T, df
-    )
+    covariance = contrasts @ covariance @ contrasts.T
+    return HypothesisTest.hotelling(name, null, differences, covariance, df)
 
 
 def _combined(tests: Sequence[HypothesisTest], strata: Sequence[CellMeans]) -> HypothesisTest:

@@ -167,11 +167,9 @@ class Correction:
         return Distance(self.cells, self.is_binary)
 
     def _new_profile(self, quantity: int, is_tested: bool) -> Profile:
-        lower, upper, unit = (
-            self._objective.lower,
-            self._objective.upper,
-            units(self.cells)[quantity],
-        )
+        lower = self._objective.lower
+        upper = self._objective.upper
+        unit = units(self.cells)[quantity]
         origin = self.cells.origin if quantity in (MEAN_0, MEAN_1) else 0.0
         bounds = np.array([lower[quantity - 1], upper[quantity - 1]])
         if quantity == EFFECT:

@@ -65,9 +65,8 @@ class Regressions:
         """The robust F statistic for the instrument's having no bearing on x or on y."""
         totals = (residuals * self.rows.weights) @ self.dummies
         noise = self.unexplained(residuals)
-        precision = invert_information(
-            total_covariance(self.dummies * noise[:, None], self.rows.sampling)
-        )
+        scores = self.dummies * noise[:, None]
+        precision = invert_information(total_covariance(scores, self.rows.sampling))
         if np.isnan(precision).any():  # some cells do not vary at all
             precision = self._dummy_inverse / max(float(self.rows.mean(noise**2)), 1e-300)
         return float(totals @ precision @ totals / len(totals))

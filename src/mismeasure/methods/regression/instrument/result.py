@@ -16,7 +16,7 @@ from mismeasure.data.formula.design import Unseen
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Block, percent
 from mismeasure.display.summary import Summary
-from mismeasure.inference.estimates import Estimates, unnamed
+from mismeasure.inference.estimates import Estimates
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.intervals import Guarded, Interval, Percentile
 from mismeasure.inference.resampling import replicate, resampled_weights
@@ -30,7 +30,7 @@ from mismeasure.methods.regression.instrument.frame import InstrumentFrame
 from mismeasure.methods.regression.instrument.rows import InstrumentRows
 from mismeasure.methods.regression.instrument.settings import resampling
 from mismeasure.methods.regression.instrument.state import CORRECTED, Approach, InstrumentState
-from mismeasure.results.result import recorded, require_rows
+from mismeasure.results.result import Plots, recorded, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -200,7 +200,7 @@ class InstrumentFit(InstrumentState):
         title = "Regression on a misclassified regressor"
         return Summary(title, self._answer(), blocks, self._assumptions())
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         def comparison() -> "Figure":
             from mismeasure.display.intervals import plot_intervals
 
@@ -239,9 +239,7 @@ def _other_approaches(data: InstrumentFrame) -> tuple[Approach, ...]:
         ranges["bounds, endogenous"] = (InstrumentBounds.of(fits, caps).ends, "valid instrument")
     approaches = []
     for name, (slope, assumes) in slopes.items():
-        found = data.rows.estimates(
-            unnamed(1), np.array([slope.estimate]), slope.influence[:, None]
-        )
+        found = data.rows.estimate(name, slope.estimate, slope.influence)
         approaches.append(Approach(name, assumes, slope.estimate, *found.wald(0).limits(0.95)))
     for name, (ends, assumes) in ranges.items():
         approaches.append(Approach(name, assumes + capped, np.nan, *possible(ends, is_binary)))

@@ -84,9 +84,11 @@ class InstrumentRows:
         self, parameters: Iterable[Parameter], values: Floats, influence: Floats
     ) -> Estimates:
         """From each row's influence on them: (rows, estimates)."""
-        return variance(
-            Solution.of_equation(parameters, values, Influence(influence)), self.sampling
-        )
+        solution = Solution.of_equation(parameters, values, Influence(influence))
+        return variance(solution, self.sampling)
+
+    def estimate(self, name: str, value: float, influence: Floats) -> Estimates:
+        return self.estimates([Parameter(name)], np.array([value]), influence[:, None])
 
     def working_covariance(self, influence: Floats) -> Floats:
         """As if no rows shared a cluster. Unlike a sandwich of few clusters, it can be inverted."""
@@ -96,12 +98,12 @@ class InstrumentRows:
         """A resample. Only its estimates are wanted, so it has no clusters."""
         return replace(self, sampling=Sampling.independent(weights))
 
-    def take(self, members: Ints) -> Self:
+    def take(self, rows: Ints) -> Self:
         return replace(
             self,
-            y=self.y[members],
-            x=self.x[members],
-            v=self.v[members],
-            covariates=self.covariates[members],
-            sampling=self.sampling.take(members),
+            y=self.y[rows],
+            x=self.x[rows],
+            v=self.v[rows],
+            covariates=self.covariates[rows],
+            sampling=self.sampling.take(rows),
         )

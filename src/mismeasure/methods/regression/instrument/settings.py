@@ -69,9 +69,8 @@ class InstrumentSettings:
         """Refuse an option that the method would ignore."""
         for name, methods in _METHODS_OF.items():
             value, default = getattr(self, name), getattr(InstrumentSettings, name)
-            if method not in methods and (
-                value is not None if default is None else value != default
-            ):
+            is_given = value is not None if default is None else value != default
+            if is_given and method not in methods:
                 choices = " or ".join(map(quoted, methods))
                 raise InputError(f"{name} goes with the method {choices}, not {quoted(method)}.")
 

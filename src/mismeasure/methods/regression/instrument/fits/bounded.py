@@ -51,9 +51,8 @@ class BoundsFit(InstrumentFit):
 
     def _own_intervals(self) -> dict[str, Interval]:
         def limits(level: float) -> Floats:
-            found = self.region.interval(
-                self.moment_covariance, critical_value(level, self.moment_df)
-            )
+            z = critical_value(level, self.moment_df)
+            found = self.region.interval(self.moment_covariance, z)
             return np.array(possible(found, self.is_binary))[:, None]
 
         return {self.regressor: Untested(limits, 0, self.moment_df)}
@@ -108,9 +107,8 @@ class SecondReportFit(BoundsFit):
 
     def _own_intervals(self) -> dict[str, Interval]:
         # As in Fieller's method, nothing is ruled out unless the ratio's denominator is not 0.
-        denominator = Wald(
-            self.region.moments[1], self.moment_covariance[1, 1] ** 0.5, self.moment_df
-        )
+        error = self.moment_covariance[1, 1] ** 0.5
+        denominator = Wald(self.region.moments[1], error, self.moment_df)
         effect = Guarded(self.estimates.wald(0), denominator.test().pvalue, (-np.inf, np.inf))
         rates = map(self.correction.profile, (FALSE_POSITIVE, FALSE_NEGATIVE))
         return dict(zip(self.names, [effect, *rates], strict=True))
@@ -170,9 +168,8 @@ def fit_bounds(data: InstrumentFrame) -> BoundsFit:
         return _with_second_report(data, settings.second_report, shared)
     unknown = np.full((1, 1), np.nan)
     effect = Estimates.normal([Parameter(data.regressor)], unknown[0], unknown)
-    return BoundsFit._of(
-        data, replace(effect, df=moments.df.min(keepdims=True)), findings, **shared
-    )
+    effect = replace(effect, df=moments.df.min(keepdims=True))
+    return BoundsFit._of(data, effect, findings, **shared)
 
 
 def _with_second_report(

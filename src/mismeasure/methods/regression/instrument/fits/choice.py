@@ -106,9 +106,8 @@ class ChoiceFit(InstrumentFit):
         if self.rate_series:
             covariates = designs[0, :, 2 : len(self.designs["covariates"].names) + 1]
             rates = expit(self.rate_series.series.matrix(covariates) @ self.rate_series.logits)
-        return np.column_stack(
-            [probabilities[1] - probabilities[0], *probabilities, rates.round(12)]
-        )
+        if_0, if_1 = probabilities
+        return np.column_stack([if_1 - if_0, if_0, if_1, rates.round(12)])
 
     def _lengths(self) -> dict[str, int]:
         n_covariates = len(self.designs["covariates"].names) - 1
@@ -185,9 +184,9 @@ class ChoiceModel:
         slopes = np.einsum("tr,trc->tc", densities * rows.weights / rows.total, self.designs)
         tests = parametric_tests(rows, rows.covariates, self.family)
         is_known = not solution.undetermined[: len(theta)].any()
-        naive = variance(self.naive, rows.sampling).mapped(
-            self.parameters, change @ self.naive.values, change
-        )
+        average = float(rows.mean(probabilities[1] - probabilities[0]))
+        naive = variance(self.naive, rows.sampling)
+        naive = naive.mapped(self.parameters, change @ naive.values, change)
         fit = ChoiceFit._of(
             self.data,
             solution,
@@ -195,9 +194,7 @@ class ChoiceModel:
             family=self.family,
             tests=tests | {"no_effect": parametric_no_effect_test(rows, self.family)},
             test_form="parametric",
-            average_effect=float(rows.mean(probabilities[1] - probabilities[0]))
-            if is_known
-            else np.nan,
+            average_effect=average if is_known else np.nan,
             effect_gradient=np.linalg.solve(change.T, slopes[1] - slopes[0]),
             effect_df=np.inf,
             naive_estimates=naive.values,

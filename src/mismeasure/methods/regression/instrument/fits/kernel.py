@@ -1,6 +1,6 @@
 """The effect and the rates as smooth functions of continuous covariates, and the average effect."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -13,7 +13,6 @@ from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, listing
 from mismeasure.data.formula.design import Unseen
 from mismeasure.display.blocks import Block, Table, number
-from mismeasure.inference.estimates import Parameter
 from mismeasure.inference.intervals import wald_interval
 from mismeasure.methods.regression.instrument.cells import (
     EFFECT,
@@ -34,7 +33,7 @@ from mismeasure.methods.regression.instrument.kernel.window import (
 )
 from mismeasure.methods.regression.instrument.result import InstrumentFit, resampled
 from mismeasure.methods.regression.instrument.rows import InstrumentRows
-from mismeasure.results.result import require_rows
+from mismeasure.results.result import Plots, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -113,17 +112,15 @@ class KernelFit(InstrumentFit):
         lower, upper = np.minimum(lower, values), np.maximum(upper, values)
         columns: dict[str, Any] = dict(zip(self._axes, points.T, strict=True))
         if layout.discrete:
-            columns[layout.stratum_name] = pd.Categorical.from_codes(
-                strata, pd.Index(layout.strata)
-            )
+            labels = pd.Index(layout.strata)
+            columns[layout.stratum_name] = pd.Categorical.from_codes(strata, labels)
         for k, name in enumerate(QUANTITIES):
             limits = (0, 1) if k >= FALSE_POSITIVE and not raw else (-np.inf, np.inf)
             columns |= {name: values[:, k], f"{name}_std_error": errors[:, k]}
             columns |= {f"{name}_lower": lower[:, k].clip(*limits)}
             columns |= {f"{name}_upper": upper[:, k].clip(*limits)}
-        return pd.DataFrame(
-            columns | {"first_stage_f": first_stage, "admissible": admissible > 0.5}
-        )
+        columns |= {"first_stage_f": first_stage, "admissible": admissible > 0.5}
+        return pd.DataFrame(columns)
 
     def _predicted(self, dataset: Dataset, unseen: Unseen) -> Floats:
         surface = self.surface
@@ -159,7 +156,7 @@ class KernelFit(InstrumentFit):
         smooth = f"The means and the rates change smoothly with {listing(self._axes)}."
         return [*super()._assumptions(), smooth]
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         x, y = self.regressor, self._outcome()
         means = {f"mean_{truth}": f"{x} truly {truth}" for truth in (0, 1)}
         rates = {name: name.replace("_", " ") for name in QUANTITIES[RATES]}
@@ -193,11 +190,11 @@ def fit_kernel(data: InstrumentFrame) -> KernelFit:
     smooths = [window.smoother.smooth(k * window.bandwidth, rows.weights) for k in WIDTHS.values()]
     smooth = smooths[1]
     findings = local_findings(window, smooth)
-    averages = [_average(window, each, rows) for each in smooths]
-    effects = [
-        rows.estimates([Parameter(data.regressor)], np.array([effect]), influence[:, None])
-        for effect, _, influence in averages
-    ]
+    effects, averages = [], []
+    for each in smooths:
+        effect, plug_in, influence = _average(window, each, rows)
+        effects.append(rows.estimate(data.regressor, effect, influence))
+        averages.append((effect, effects[-1].errors[0], plug_in))
     raw, errors = smooth.everywhere(smooth.form.values), smooth.everywhere(smooth.form.errors)
     form = "kernel" if rows.sampling.is_independent else "parametric"
     tests = kernel_tests(window, smooth, window.trim.mean(axis=1))
@@ -224,12 +221,7 @@ def fit_kernel(data: InstrumentFrame) -> KernelFit:
         surface=surface,
         bandwidths=window.bandwidth,
         ranges=window.trim,
-        averages=np.array(
-            [
-                (effect, found.errors[0], plug_in)
-                for (effect, plug_in, _), found in zip(averages, effects, strict=True)
-            ]
-        ),
+        averages=np.array(averages),
     )
 
 

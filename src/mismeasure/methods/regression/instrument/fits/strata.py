@@ -15,7 +15,6 @@ from mismeasure.data.findings import Finding
 from mismeasure.data.formula.design import Unseen
 from mismeasure.data.records import Axes
 from mismeasure.display.blocks import Block, Table, number
-from mismeasure.inference.estimates import Parameter
 from mismeasure.inference.intervals import Guarded
 from mismeasure.methods.regression.instrument.cells import (
     EFFECT,
@@ -40,6 +39,7 @@ from mismeasure.methods.regression.instrument.findings import (
 from mismeasure.methods.regression.instrument.frame import InstrumentFrame
 from mismeasure.methods.regression.instrument.result import InstrumentFit
 from mismeasure.methods.regression.instrument.rows import InstrumentRows
+from mismeasure.results.result import Plots
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -101,7 +101,7 @@ class StrataFit(InstrumentFit):
             note += f" These are the first {SHOWN_STRATA}; strata() has all."
         return [Table("Strata", self._strata(SHOWN_STRATA)[shown], note)]
 
-    def _plots(self) -> dict[str, Callable[..., "Figure"]]:
+    def _plots(self) -> Plots:
         return {"strata": self._strata_plot} | super()._plots()
 
     def _strata_plot(self) -> "Figure":
@@ -133,17 +133,16 @@ def fit_strata(data: InstrumentFrame) -> StrataFit:
         gradient = (fit.raw if fit.raw.discriminant > 0 else fit.lead).jacobian[EFFECT]
         influence[own] = part.total * fit.cells.row_influence(gradient, part)
     average = rows.mean(effects)
-    influence = (effects - average + influence)[:, None] / rows.total
+    influence = (effects - average + influence) / rows.total
     tests = cell_tests(strata) | {"no_effect": no_effect_test(strata, rows.is_clustered)}
     tests["overidentification"] = overidentification_test(corrections)
     robust_pvalues = None
     if not rows.sampling.is_independent:
-        robust_pvalues = np.array(
-            [no_effect_test([cells], rows.is_clustered).pvalue for cells in strata]
-        )
+        by_stratum = (no_effect_test([cells], rows.is_clustered) for cells in strata)
+        robust_pvalues = np.array([test.pvalue for test in by_stratum])
     return StrataFit._of(
         data,
-        rows.estimates([Parameter(data.regressor)], np.array([average]), influence),
+        rows.estimate(data.regressor, float(average), influence),
         [*_findings(layout, corrections), *rejected(tests["overidentification"])],
         method="moments",
         resampler=partial(_average, members),

@@ -31,9 +31,7 @@ class Surface:
         return [np.where(is_known, (shares @ table).T, np.nan).T for table in tables]
 
     def _lengths(self) -> dict[str, int]:
-        if (len(self.layout.strata), len(self.layout.continuous)) != (
-            self.grid.n_strata,
-            len(self.grid.axes),
-        ):
+        layout, grid = self.layout, self.grid
+        if len(layout.strata) != grid.n_strata or len(layout.continuous) != len(grid.axes):
             raise ValueError("The grid is not that of the layout.")
         return {"nodes": self.grid.size, "quantities": len(QUANTITIES)}
