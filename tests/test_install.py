@@ -31,6 +31,24 @@ def test_help_loads_nothing_heavy():
     assert not {"numpy", "pandas", "numba", "scipy", "matplotlib"} & set(loaded)
 
 
+def test_closed_forms_load_no_compiler():
+    code = """
+import sys, numpy as np, mismeasure as mm
+random = np.random.default_rng(0)
+v, g = random.integers(2, size=500), random.integers(12, size=500)
+t = 1 * (random.random(500) < 0.2 + 0.6 * v)
+data = dict(v=v, g=g, t=t, x=t ^ (random.random(500) < 0.1), y=t + random.normal(size=500))
+for how in [{}, {"cluster": "g"}, {"survey": mm.Survey(cluster="g")}]:
+    print(mm.regress("y ~ x", data, error=mm.Misclassified("x", instrument="v"), **how))
+    print(mm.prevalence(data, mm.Misclassified("x", truth="t"), **how))
+    print(mm.accuracy(data, "x", "t", **how))
+print(mm.count_rates([[40, 6], [3, 25]], [410, 290], (2, 20)), *sys.modules)
+"""
+    loaded = python("-c", code).stdout.split()
+    assert "pandas" in loaded
+    assert "numba" not in loaded
+
+
 def test_every_public_name_loads_and_is_in_the_reference():
     page = (ROOT / "docs" / "reference.md").read_text()
     assert [name for name in dir(mm) if f"`{getattr(mm, name).__name__}`" not in page] == []

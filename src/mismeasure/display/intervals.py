@@ -68,8 +68,8 @@ def _draw(
         axes.hlines(y, ends[0], ends[1], shades, linewidths=widths)
         axes.scatter(estimates, y, 25, colours, marker=MARKERS[at], label=name, zorder=3)
         for limit, end, arrow in zip(limits, ends, "<>", strict=True):
-            is_open = np.isinf(limit)
-            axes.plot(end[is_open], y[is_open], arrow, color=_COLOURS[at], clip_on=False)
+            if (is_open := np.isinf(limit)).any():
+                axes.plot(end[is_open], y[is_open], arrow, color=_COLOURS[at], clip_on=False)
     if reference is not None:
         axes.axvline(reference, color=INK, linewidth=0.8, linestyle=":")
     axes.set_yticks(range(len(table)), list(map(str, table.index)))
