@@ -100,7 +100,7 @@ def rejects(test):
 
 def effect_only(fit, truth):
     """The interval of the closed form's effect, without the cost of profiling the others."""
-    lower, upper = fit._effect_interval(fit._widened(0.95))
+    lower, upper = fit.conf_int(terms=["x"]).loc["x"]
     return {"x": Interval(truth, fit.params["x"], lower, upper)}
 
 

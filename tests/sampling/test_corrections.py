@@ -13,7 +13,7 @@ from mismeasure.inference.algebra import central_differences
 from mismeasure.inference.hypotheses import HypothesisTest
 from mismeasure.inference.sandwich import Influence, sandwich
 from mismeasure.models.two_phase.guess import guess_from_checks
-from tests.sampling.fits import CHECKED, DATA, EXACT, INSTRUMENT, codes
+from tests.sampling.fits import CHECKED, DATA, EXACT, INSTRUMENT, KNOWN, codes
 
 
 def mean_of(data, error=EXACT, **options):
@@ -126,6 +126,23 @@ def test_the_instrument_takes_students_t_and_the_design_effect():
     assert width["label"] == pytest.approx(2 * stats.t.ppf(0.975, 2), rel=0.05)
 
 
+def test_a_profile_takes_them_too():
+    # With so many rows a profile is Wald's interval, whatever the sandwich's size and df.
+    data = pd.concat([DATA] * 10)
+    fit = mm.regress("label ~ z", data, error=KNOWN, survey=mm.Survey(cluster="g"))
+    widths = (np.diff(fit.conf_int(method=method)) for method in ("profile", "wald"))
+    np.testing.assert_allclose(*widths, rtol=0.01)
+
+
+def test_the_instruments_strength_allows_for_clusters():
+    data = DATA.assign(g=DATA.index % 9)
+    v = data["v"] - data["v"].mean()
+    noise = data["label"] - data.groupby("v")["label"].transform("mean")
+    variance = 9 / 8 * ((v * noise).groupby(data["g"]).sum() ** 2).sum()
+    fit = mm.regress("y ~ label", data, error=INSTRUMENT, cluster="g")
+    assert fit.first_stage_f == pytest.approx((v @ data["label"]) ** 2 / variance)
+
+
 def test_a_share_has_korn_and_graubards_limits():
     data = DATA.assign(g=DATA.index % 9)
     q, variance = data["label"].mean(), data.groupby("g")["label"].mean().sem() ** 2
@@ -174,11 +191,12 @@ def test_a_checked_row_gets_the_guess_that_it_would_have_unchecked():
     assert abs(guess[1, wrong] - without[1, wrong]) < 0.3 * abs(with_itself - without[1, wrong])
 
 
+@pytest.mark.parametrize("how", [{}, {"cluster": "g", "repeats": "g"}], ids=["rows", "clusters"])
 @pytest.mark.parametrize("kind", ["likelihood", "score", "ordinal", "prevalence"])
-def test_with_very_many_rows_only_the_validation_counts_are_uncertain(kind):
-    data = DATA.assign(n=10**4)[["label", "n", "w"]]
+def test_with_very_many_rows_only_the_validation_counts_are_uncertain(kind, how):
+    data = DATA.assign(n=10**4)
     error = mm.Misclassified("label", false_positive=(100, 1000), false_negative=(300, 2000))
-    options = {"error": error, "counts": "n", "weights": "w"}
+    options = {"error": error, "counts": "n", "weights": "w", **how}
     q, rates = np.average(data["label"], weights=data["w"]), np.array([0.1, 0.15])
     scale = stats.logistic.ppf if kind in ("likelihood", "ordinal") else np.positive
     slopes = central_differences(lambda r: scale((q - r[0]) / (1 - r.sum())), rates)

@@ -184,3 +184,8 @@ def test_one_treated_cluster_has_no_error():
 def test_a_survey_of_few_units_is_sent_to_cluster():
     (finding,) = mm.prevalence(DATA, KNOWN, survey=mm.Survey(cluster="g")).findings
     assert (finding.code, "cluster=" in finding.message) == ("few_clusters", True)
+
+
+def test_a_weighted_prevalence_shows_the_rows_that_there_are():
+    (table, _) = mm.prevalence(DATA, EXACT, by="v", weights="w").summary().blocks
+    assert table.frame["rows"].tolist() == [len(DATA), *DATA.groupby("v").size()]

@@ -119,11 +119,8 @@ class Prevalence(Fit):
         }
 
     def _summary(self) -> Summary:
-        table = self.tidy()
-        table = table.assign(
-            labelled=self.naive["estimate"],
-            rows=self._own(apparent(self.cells)[1]).round().astype(int),
-        )
+        n_rows = self.inflation.n_rows if self.inflation else self._own(apparent(self.cells)[1])
+        table = self.tidy().assign(labelled=self.naive["estimate"], rows=n_rows.round().astype(int))
         first, error = table.iloc[0], self.error
         estimate, lower, upper, labelled = (
             f"{number(100 * first[name], 3)}%" if not np.isnan(first[name]) else ""
