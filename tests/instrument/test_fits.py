@@ -366,3 +366,11 @@ def test_stepwise_selection_keeps_the_rows_and_the_terms_that_matter():
         assert (str(chosen.formula), chosen.nobs) == (kept, 3950)
     with pytest.raises(mm.InputError, match="stepwise takes"):
         mm.stepwise(fit_by("kernel"), direction="backward")
+
+
+def test_a_fit_that_ran_to_infinity_rules_nothing_out():
+    data = designs.basic(np.random.default_rng([0, 140]), 1000, prevalence=(0.45, 0.55))
+    effect = mm.regress("y ~ x", data, error=ERROR).tidy().loc["x"]
+    assert np.isnan(effect["estimate"])
+    assert (effect["lower"], effect["upper"]) == (-np.inf, np.inf)
+    assert effect["pvalue"] >= 0.05

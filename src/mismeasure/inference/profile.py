@@ -71,6 +71,8 @@ class Profile:
                 limit = profile_limit(drop, self.estimate, step, bound, sought)
             except TooRugged:
                 limit = bound
+            if self.reported(limit) == -side * np.inf:  # it never left the estimate's infinity
+                limit = bound
             self._searches[side, level] = limit, drop
         return self._searches[side, level][0]
 
@@ -78,15 +80,18 @@ class Profile:
     def _drop_at_zero(self) -> float:
         """It goes on from the search for the usual limit, which has found the way there.
 
-        A second hill beyond 0 leaves the sign open, so the drop there counts if it is less.
+        A second hill beyond 0 leaves the sign open, so the drop there counts if it is less. If the
+        limit lies beyond 0 all the same, the profile is too rugged to test anything.
         """
         side = -1 if self.estimate > 0 else 1
         limit = self._limit(side, USUAL_LEVEL)
-        values = [0.0, limit / 2] if 0 < side * limit < np.inf else [0.0]
+        is_beyond = side * limit > 0
+        values = [0.0, limit / 2] if is_beyond and np.isfinite(limit) else [0.0]
         try:
-            return max(min(map(self._searches[side, USUAL_LEVEL][1], values)), 0.0)
+            drop = max(min(map(self._searches[side, USUAL_LEVEL][1], values)), 0.0)
         except TooRugged:
             return 0.0
+        return 0.0 if is_beyond and drop > self._sought(USUAL_LEVEL) else drop
 
     def _agreeing_with_test(self, limit: float, level: float) -> float:
         """The limit nearer 0. A profile with a second hill can pass the level more than once."""
