@@ -5,6 +5,8 @@ up to 1 and may be negative. Two-phase estimation and the corrected score differ
 """
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -31,12 +33,12 @@ class Copies:
         return Point(value, gradient, information)
 
     def by_row(self, theta: Floats) -> tuple[Floats, Floats]:
-        logs, scores = np.zeros(self.shares.shape[1]), np.zeros((len(theta), self.shares.shape[1]))
-        for version, shares in zip(self.versions, self.shares, strict=True):
-            own_logs, own_scores = version.by_row(theta)
-            own_scores *= shares
-            logs += shares * own_logs
-            scores += own_scores
+        parts = [version.by_row(theta) for version in self.versions]
+        for (logs, scores), shares in zip(parts, self.shares, strict=True):
+            logs *= shares
+            scores *= shares
+        # They are added in place, because the scores are as large as the design.
+        logs, scores = (reduce(iadd, each) for each in zip(*parts, strict=True))
         return logs, scores
 
 

@@ -47,8 +47,9 @@ class LabelledFrame:
         if "truth" in frame.designs:
             # One more design gives both: each row's own, and that with its label turned.
             turned = frame.at({error.column: 1 - label.values}).matrices["location"]
-            own, is_one = frame.matrices["location"], (label.values == 1)[:, None]
-            if_true = np.where(is_one, turned, own), np.where(is_one, own, turned)
+            own, is_zero = frame.matrices["location"], (label.values == 0)[:, None]
+            if_true = turned, np.where(is_zero, turned, own)
+            np.copyto(turned, own, where=is_zero)
         return cls(frame, family, error, label, truth, outcome, outcome_labels, if_true)
 
     @property

@@ -15,6 +15,7 @@ from mismeasure.inference.sandwich import Influence
 from mismeasure.inference.variance import Solution
 from mismeasure.models.copies import indicators
 from mismeasure.models.labelled import LabelledFrame
+from mismeasure.models.predictors import CHUNK
 from mismeasure.models.solve import flat_at, inverse_at, is_root, solve
 from mismeasure.models.two_phase.strata import Strata
 
@@ -83,7 +84,10 @@ class TwoPhase:
 
     def _scores(self, theta: Floats, tuning: float) -> Floats:
         """(parameters, rows), allowing for the estimation of the probabilities."""
-        scores, strata = self.rows.copies(self.guess).by_row(theta)[1], self.strata
+        scores, strata = np.empty((len(theta), len(self.weights))), self.strata
+        for start in range(0, len(self.weights), CHUNK):  # so that no copy's are held whole
+            rows = slice(start, start + CHUNK)
+            scores[:, rows] = self.rows.copies(self.guess[:, rows], rows).by_row(theta)[1]
         for score, true in zip(scores, self.true_equation.by_row(theta)[1], strict=True):
             score *= tuning
             residuals = true - score[self.checked]
