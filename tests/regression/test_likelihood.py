@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 import statsmodels.formula.api as smf
+from scipy import stats
 from scipy.special import expit
 
 import mismeasure as mm
