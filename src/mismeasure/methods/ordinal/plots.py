@@ -97,7 +97,7 @@ def observed_and_expected(
         margin = 1.96 * np.sqrt((expected * (1 - expected)).clip(0) / totals)
         band = (expected - margin).clip(0), (expected + margin).clip(max=1)
         axes.fill_between(numbers, *band, color=BLUE, alpha=0.15, linewidth=0)
-        axes.plot(numbers, expected, color=BLUE, label="expected, with 95% range")
+        axes.plot(numbers, expected, color=BLUE, label="expected, 95% range if independent")
         axes.plot(numbers, observed[:, k] / totals, "o", color=INK, ms=4, label="observed")
         axes.set_title(f"category {level}")
         axes.locator_params("x", integer=True)
