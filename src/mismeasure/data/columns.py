@@ -142,3 +142,14 @@ def merged_rows(columns: Iterable[Floats | Ints], weights: Floats) -> tuple[Ints
     """One row of each set of equal rows, the set's total weight, and each row's set."""
     codes = row_codes(columns, len(weights))
     return representatives(codes), np.bincount(codes, weights).astype(np.float64), codes
+
+
+def indicators(codes: Floats | Ints, n_codes: int) -> Floats:
+    """(codes, rows). A row whose code is −1 has none."""
+    return np.asarray(codes == np.arange(n_codes)[:, None], np.float64)
+
+
+def rows_by_code(codes: Ints) -> list[Ints]:
+    """The rows of each code. The codes must fit in 16 bits, which sort in linear time."""
+    order = np.argsort(codes.astype(np.int16), kind="stable")
+    return np.split(order, np.bincount(codes).cumsum()[:-1])

@@ -77,6 +77,9 @@ class Untested:
         return ZeroTest(np.nan, self.df, np.nan)
 
 
+NO_INTERVAL = Untested(lambda level: np.full((2, 1), np.nan), 0)
+
+
 @dataclass(frozen=True)
 class Percentile:
     """From resampled estimates. With a finite `df` the tails are as much wider as Student's."""

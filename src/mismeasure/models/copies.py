@@ -10,7 +10,7 @@ from operator import iadd
 
 import numpy as np
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Floats
 from mismeasure.inference.optimise import Point
 from mismeasure.models.family import Equation
 
@@ -40,8 +40,3 @@ class Copies:
         # They are added in place, because the scores are as large as the design.
         logs, scores = (reduce(iadd, each) for each in zip(*parts, strict=True))
         return logs, scores
-
-
-def indicators(classes: Floats | Ints, n_classes: int) -> Floats:
-    """The shares of rows whose class is known."""
-    return np.asarray(classes == np.arange(n_classes)[:, None], np.float64)

@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from mismeasure.data.arrays import Floats
+from mismeasure.data.columns import indicators
 from mismeasure.data.knowledge import share
 from mismeasure.inference.sandwich import Influence
 from mismeasure.inference.variance import Solution
-from mismeasure.models.copies import indicators
 from mismeasure.models.error_model import ErrorModel
 from mismeasure.models.labelled import LabelledFrame
 from mismeasure.models.solve import inverse_at, is_root, solve

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.columns import indicators
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_fraction, counted, listing
 from mismeasure.data.findings import Finding
@@ -30,7 +31,6 @@ from mismeasure.inference.intervals import (
 from mismeasure.inference.sandwich import Influence
 from mismeasure.inference.variance import Solution, variance, variance_findings
 from mismeasure.methods.descriptive.cells import Inflation, LabelCounts, LabelledRows, inflation
-from mismeasure.models.copies import indicators
 from mismeasure.results.fit import Fit, estimate_table, independence, sampling_facts
 from mismeasure.results.result import Plots, recorded
 

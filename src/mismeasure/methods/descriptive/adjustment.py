@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import xlog1py, xlogy
 
 from mismeasure.data.arrays import Floats
+from mismeasure.data.columns import rows_by_code
 from mismeasure.data.knowledge import Rate, share
 from mismeasure.inference.intervals import beta_interval, critical_value, wilson_interval
 from mismeasure.inference.optimise import Point, maximise
@@ -192,8 +193,7 @@ def robust_shares(
     found = [sandwich(Influence(overall), sampling)]
     if len(sizes) == 1:
         return np.full((2, 2), found[0].covariance), found[0].df.repeat(2)
-    order = np.argsort(rows.group.astype(np.int16), kind="stable")
-    for members in np.split(order, np.bincount(rows.group).cumsum()[:-1]):
+    for members in rows_by_code(rows.group):
         found.append(sandwich(Influence(within[members, None]), sampling.take(members)))
     by_group = csr_array((within, rows.group, np.arange(len(within) + 1)))
     joint = total_covariance(hstack([csr_array(overall), by_group], "csr"), sampling)

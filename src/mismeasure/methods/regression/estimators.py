@@ -11,17 +11,17 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data.arrays import Floats
+from mismeasure.data.columns import indicators
 from mismeasure.data.errors import InputError, counted
 from mismeasure.data.knowledge import RATE_NAMES
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.blocks import Block, Table
 from mismeasure.inference.hypotheses import HypothesisTest
-from mismeasure.inference.intervals import Interval, Untested
+from mismeasure.inference.intervals import NO_INTERVAL, Interval
 from mismeasure.methods.regression import checks, findings, fitting, summary
 from mismeasure.methods.regression.options import RegressionOptions, TwoPhaseOptions
 from mismeasure.methods.regression.result import Regression
 from mismeasure.methods.regression.summary import Description
-from mismeasure.models.copies import indicators
 from mismeasure.models.corrected_score import corrected_score, unbiased_shares
 from mismeasure.models.labelled import LabelledFrame
 from mismeasure.models.latent.identification import Identification, identify
@@ -117,7 +117,7 @@ class LikelihoodRegression(Regression):
 
     def _intervals(self, method: str | None) -> Mapping[str, Interval]:
         if self.is_local:
-            return dict.fromkeys(self.names, Untested(lambda _: np.full((2, 1), np.nan), 0))
+            return dict.fromkeys(self.names, NO_INTERVAL)
         return super()._intervals(method)
 
     def _all_tests(self) -> list[HypothesisTest]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.data.columns import merged_rows
+from mismeasure.data.columns import indicators, merged_rows
 from mismeasure.data.formula.design import Design
 from mismeasure.data.frame import ModelFrame
 from mismeasure.inference.algebra import central_differences
@@ -25,7 +25,6 @@ from mismeasure.inference.identifiability import (
 )
 from mismeasure.inference.optimise import Optimum, Point, maximise
 from mismeasure.inference.variance import Solution
-from mismeasure.models.copies import indicators
 from mismeasure.models.family import coefficients
 from mismeasure.models.solve import Curvature, flat_at, inverse_at
 

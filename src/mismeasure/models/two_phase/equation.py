@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from mismeasure.data.arrays import Floats
+from mismeasure.data.columns import indicators
 from mismeasure.inference.optimise import Optimum
 from mismeasure.inference.sandwich import Influence
 from mismeasure.inference.variance import Solution
-from mismeasure.models.copies import indicators
 from mismeasure.models.labelled import LabelledFrame
 from mismeasure.models.predictors import CHUNK
 from mismeasure.models.solve import flat_at, inverse_at, is_root, solve

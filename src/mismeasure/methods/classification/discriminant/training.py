@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.columns import indicators
 from mismeasure.data.errors import InputError, check_choice, counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.inference.progress import with_progress
@@ -125,7 +126,7 @@ class RuleTraining:
         if semi:
             calls = rule.classify(grouped.values)
             is_wrong = calls != grouped.codes
-            shares[:, is_wrong] = resampled.as_shares(calls[is_wrong], len(shares))
+            shares[:, is_wrong] = indicators(calls[is_wrong], len(shares))
             description = f"semi-{description}"
         if self.procedure.stepwise:
             description += ALREADY_CHOSEN

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import chdtri, ndtr
 
 from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.columns import indicators
 from mismeasure.data.findings import Finding
-from mismeasure.methods.classification.error.resampled import as_shares
 from mismeasure.methods.classification.scatter import GroupedRows
 
 NEIGHBOUR_QUERIES = 2_000
@@ -57,5 +57,5 @@ def simulated_shares(
     shares = np.zeros((len(widths), len(grouped)))
     for _ in range(draws):
         moved = grouped.values + spread * random.standard_normal(grouped.values.shape)
-        shares += as_shares(classify(moved), len(widths))
+        shares += indicators(classify(moved), len(widths))
     return shares / draws

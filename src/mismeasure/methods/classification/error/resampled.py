@@ -12,6 +12,7 @@ import numpy as np
 
 from mismeasure.data.arguments import whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.columns import indicators
 from mismeasure.data.errors import InputError, check_fraction, counted
 from mismeasure.data.findings import Finding
 from mismeasure.inference.progress import with_progress
@@ -28,11 +29,6 @@ ClassifyOmitted = Callable[[Ints], tuple[Ints, bool]]
 def confusion(codes: Ints, calls: Floats) -> Floats:
     """[true, predicted], from each row's share of calls for each group."""
     return np.array([np.bincount(codes, share, len(calls)) for share in calls], float).T
-
-
-def as_shares(calls: Ints, groups: int) -> Floats:
-    """A call of -1, for a row that was not tested, has no share."""
-    return np.asarray(calls == np.arange(groups)[:, None], np.float64)
 
 
 def stratified_folds(codes: Ints, folds: Any, seed: int) -> Ints:
@@ -75,7 +71,7 @@ def out_of_bag(
     else:
         results = [(classify(counts)[0], 0) for counts in resamples]
     n_groups = int(codes.max()) + 1
-    tally = sum(as_shares(calls, n_groups) for calls, _ in results)
+    tally = sum(indicators(calls, n_groups) for calls, _ in results)
     if not np.any(tally):
         raise InputError("No resample left a row out; use more resamples.")
     shares = tally / np.sum(tally, axis=0).clip(1)

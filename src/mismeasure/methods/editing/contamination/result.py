@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from mismeasure.data.arguments import as_names
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.partitions import Partitions, is_partitioned
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.display.summary import Summary
-from mismeasure.inference.intervals import Interval, Untested
+from mismeasure.inference.intervals import NO_INTERVAL, Interval
 from mismeasure.methods.editing.contamination.findings import ABOUT_ROWS, about_the_rows
 from mismeasure.methods.editing.contamination.state import ContaminationState
 from mismeasure.methods.editing.contamination.summary import summarise
@@ -92,8 +90,7 @@ class ContaminationFit(ContaminationState):
         """Where small strata bias the rate and the inflation, their intervals are withheld."""
         if not any(finding.code == "many_small_strata" for finding in self.findings):
             return {}
-        withheld = Untested(lambda level: np.full((2, 1), np.nan), 0)
-        return {"rate": withheld, "inflation": withheld}
+        return {"rate": NO_INTERVAL, "inflation": NO_INTERVAL}
 
     def _outcome(self) -> str:
         return ", ".join(self.model.transform.responses)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.data.columns import Groups
+from mismeasure.data.columns import Groups, rows_by_code
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import check_limit, listing, quoted
 from mismeasure.data.formula.design import Unseen, aliased_columns
@@ -69,10 +69,9 @@ class Layout:
 
 def split(strata: Ints) -> list[Ints]:
     """The rows of each stratum."""
-    sizes = np.bincount(strata)
     advice = "; take out covariates, or use method='linear'"
-    check_limit("strata", len(sizes), MAX_STRATA, advice)
-    return np.split(np.argsort(strata.astype(np.int16), kind="stable"), np.cumsum(sizes)[:-1])
+    check_limit("strata", int(strata.max()) + 1, MAX_STRATA, advice)
+    return rows_by_code(strata)
 
 
 def _factors(data: InstrumentFrame) -> list[str]:
