@@ -17,28 +17,38 @@ SELEMIX = """
     }
 """
 CASES = {"complete": {}, "10% of cells missing": {"gaps": 0.1}, "1,000 strata": {"strata": 1000}}
+# With the most that each may take, in plain jobs of the contamination model.
+EDITING_CASES = {
+    "2 responses": ({}, 2.5),
+    "3 responses, 20 strata": ({"responses": 3, "strata": 20}, 5),
+    "10 responses, 20% gaps": ({"responses": 10, "gaps": 0.2}, 10),
+}
+RESPONSES = ["turnover", "costs", *(f"y{number}" for number in range(3, 11))]
 TIMED_STRATA = 10
 
 
-def survey(rows, gaps=0.0, strata=1, seed=1):
+def survey(rows, gaps=0.0, strata=1, seed=1, responses=2):
     random = np.random.default_rng(seed)
     stratum = random.integers(strata, size=rows)
     staff = random.lognormal(3, 1, rows)
-    values = random.normal(size=(rows, 2)) @ [[0.4, 0.25], [0, 0.3]]
+    loadings = np.diag(np.full(responses, 0.3))
+    loadings[0] = [0.4, *[0.25] * (responses - 1)]
+    values = random.normal(size=(rows, responses)) @ loadings
     values[random.random(rows) < 0.05] *= 11**0.5
-    values += random.normal(1, 0.3, (strata, 2))[stratum]
+    values += random.normal(1, 0.3, (strata, responses))[stratum]
     values = np.exp(values, out=values) * staff[:, None]
-    values[random.random((rows, 2)) < gaps] = np.nan
-    columns = {"turnover": values[:, 0], "costs": values[:, 1], "staff": staff}
+    values[random.random((rows, responses)) < gaps] = np.nan
+    columns = dict(zip(RESPONSES, values.T, strict=False)) | {"staff": staff}
     return pd.DataFrame(columns | ({"stratum": stratum} if strata > 1 else {}))
 
 
-def whole_job(rows, design):
-    """Fit, standard errors, predictions, and the review with its table of every row."""
+def whole_job(rows, design, model="contamination"):
+    """Fit, any standard errors, predictions, and the review with its table of every row."""
     frame = survey(rows, **design)
+    formula = " + ".join(RESPONSES[: design.get("responses", 2)]) + " ~ staff"
 
     def job():
-        fit = mm.contamination(FORMULA, frame, by="stratum" if "stratum" in frame else None)
+        fit = getattr(mm, model)(formula, frame, by="stratum" if "stratum" in frame else None)
         review = fit.review()
         return fit.std_errors, fit.predict(), review.rows, review.table
 
@@ -59,15 +69,34 @@ def run(bench):
     for name, design in CASES.items():
         peer, theirs = selemix_seconds(survey(100_000, **design))
         ours = seconds(whole_job(100_000, design))
-        bench.row(f"100,000 rows, {name}", ours, peer=peer, theirs=theirs, target="500×")
-    # Both sizes get as many runs: a virtual machine is slow to hand out gigabytes at first.
+        bench.row(
+            f"contamination: 100,000 rows, {name}", ours, peer=peer, theirs=theirs, target="500×"
+        )
+        if not design:
+            editing_jobs(bench, ours, theirs)
+    growth(bench, "editing", "2 responses", {})
     for name, design in CASES.items():
-        small, memory = isolated(whole_job, 10**6, design, runs=6)
-        bench.row(f"1 million rows, {name}", small, memory=memory)
-        large, memory = isolated(whole_job, 10**7, design, runs=6)
-        target = f"at most 13 times 1 million (is {large / small:.1f}); 3,000 MB"
-        bench.row(f"10 million rows, {name}", large, memory=memory, target=target)
+        growth(bench, "contamination", name, design)
     other_inputs(bench)
+
+
+def editing_jobs(bench, plain, selemix):
+    for name, (design, most) in EDITING_CASES.items():
+        ours = seconds(whole_job(100_000, design, "editing"))
+        target = f"at most {most} plain contamination jobs (is {ours / plain:.1f})"
+        beside = {}
+        if not design:
+            beside, target = {"peer": "SeleMix", "theirs": selemix}, f"{target}; 500×"
+        bench.row(f"editing: 100,000 rows, {name}", ours, target=target, **beside)
+
+
+def growth(bench, model, name, design):
+    # Both sizes get as many runs: a virtual machine is slow to hand out gigabytes at first.
+    small, memory = isolated(whole_job, 10**6, design, model, runs=6)
+    bench.row(f"{model}: 1 million rows, {name}", small, memory=memory)
+    large, memory = isolated(whole_job, 10**7, design, model, runs=6)
+    target = f"at most 13 times 1 million (is {large / small:.1f}); 3,000 MB"
+    bench.row(f"{model}: 10 million rows, {name}", large, memory=memory, target=target)
 
 
 def other_inputs(bench):

@@ -47,6 +47,7 @@ COUNTED = "error=mm.Misclassified('label', false_positive=(8, 80), false_negativ
 INSTRUMENT = "error=mm.Misclassified('label', instrument='v')"
 # Results that can be saved.
 FITS = {
+    "editing": "mm.editing('turnover + costs ~ staff', data, by='region', unit_errors=12)",
     "contamination": "mm.contamination('turnover + costs ~ staff', data, by='region')",
     "design": f"mm.regress('y ~ label + poly(z, 2) + region', data, {CHECKED})",
     "likelihood": f"mm.regress('label ~ v + scale(z)', data, {COUNTED})",

@@ -25,8 +25,11 @@ if TYPE_CHECKING:
     from mismeasure.methods.descriptive.counts import count_rates as count_rates
     from mismeasure.methods.descriptive.prevalence import prevalence as prevalence
     from mismeasure.methods.editing.contamination.api import contamination as contamination
-    from mismeasure.methods.editing.core.model import ContaminationModel as ContaminationModel
+    from mismeasure.methods.editing.contamination.mixture.model import (
+        ContaminationModel as ContaminationModel,
+    )
     from mismeasure.methods.editing.example import example_survey as example_survey
+    from mismeasure.methods.editing.kinds.api import editing as editing
     from mismeasure.methods.editing.review.api import review as review
     from mismeasure.methods.ordinal.api import ordinal as ordinal
     from mismeasure.methods.ordinal.api import stereotype as stereotype
@@ -51,7 +54,8 @@ _HOMES = {
     "sample_size": "methods.classification.planning.api",
     "DiscriminantClassifier": "methods.classification.discriminant.estimators",
     "StepwiseSelector": "methods.classification.discriminant.estimators",
-    "ContaminationModel": "methods.editing.core.model",
+    "ContaminationModel": "methods.editing.contamination.mixture.model",
+    "editing": "methods.editing.kinds.api",
     "example_survey": "methods.editing.example",
     "contamination": "methods.editing.contamination.api",
     "review": "methods.editing.review.api",

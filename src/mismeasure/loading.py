@@ -9,6 +9,7 @@ from mismeasure.saving.document import read_fit
 
 # Every kind that a file may ask for, with its class under `methods`.
 KINDS = {
+    "editing": "editing.kinds.result.EditingFit",
     "contamination": "editing.contamination.result.ContaminationFit",
     "accuracy": "descriptive.accuracy.Accuracy",
     "counts": "descriptive.counts.CountRates",

@@ -75,7 +75,8 @@ def test_a_recipe_gives_new_rows_the_same_columns(frame):
     assert "C(g, reference='b')[T.a]" in recipe.names
     with pytest.raises(InputError, match="'z', which the fit has not seen, in row 4"):
         recipe.matrix(Dataset.open(frame[4:5].assign(g="z")))
-    assert np.isnan(recipe.matrix(Dataset.open(frame[4:6].assign(g=["a", None])))[1]).all()
+    with_gap = recipe.matrix(Dataset.open(frame[4:6].assign(g=["a", None])))[1]
+    assert np.isnan(with_gap).tolist() == ["g" in name.replace("log", "") for name in recipe.names]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from mismeasure import InputError
 from mismeasure.data.io.output import whole_file
-from mismeasure.data.io.writing import MAX_EXCEL_ROWS, as_csv, write_table
+from mismeasure.data.io.workbook import MAX_EXCEL_ROWS
+from mismeasure.data.io.writing import as_csv, write_table
 
 READERS = {
     "csv": pd.read_csv,

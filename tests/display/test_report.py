@@ -77,9 +77,9 @@ def listed(page):
     return page.locator("#listing tbody tr:visible td:first-child").all_inner_texts()
 
 
-def test_the_answer_comes_first_and_the_call_last(page):
+def test_the_answer_comes_first_and_the_long_list_last(page):
     assert page.locator("h1 + p").inner_text() == "The answer."
-    headings = ["Findings", "Model", "Estimates", "Review list", "Plots", "Assumed", "To reproduce"]
+    headings = ["Findings", "Plots", "Model", "Estimates", "Assumed", "To reproduce", "Review list"]
     assert page.locator("h2").all_inner_texts() == headings
     assert "mm.f(" in page.locator("pre").inner_text()
     assert page.locator("img").evaluate("image => image.naturalWidth") > 0

@@ -195,7 +195,7 @@ def test_zeros_are_true_and_no_row_disappears():
     assert (fit.nobs, sum(fit.row_count.left_out.values())) == (598, 2)
     assert predicted.loc["r61", ["p_error", "outlier"]].tolist() == [pytest.approx(fit.rate), False]
     assert table.loc[["r60", "r61"], "reason"].tolist() == [
-        "not scored: no prediction",
+        "no sign of error",
         "nothing reported",
     ]
     assert codes(fit) == ["true_zeros", "unscored_rows"]

@@ -29,7 +29,10 @@ def fit(firms):
 )
 def test_order_is_that_of_a_stable_sort(scores):
     scores = np.abs(np.array(scores, float))
-    assert falling_order(scores).tolist() == np.argsort(-scores, kind="stable").tolist()
+    assert (
+        falling_order(scores, lambda rows: [rows]).tolist()
+        == np.argsort(-scores, kind="stable").tolist()
+    )
 
 
 @pytest.mark.parametrize(("rule", "z"), [("expected", 0), ("cautious", 1.959963984540054)])
@@ -178,6 +181,7 @@ def test_command_line(run, firms, fit, tmp_path):
         source, sep=";", decimal=",", index=False
     )
     options = ["--by", "sector", "--unit-errors", 1000, "--weights", "weight", "--id", "firm"]
+    options += ["--model", "contamination"]
     done = run("edit", source, FORMULA, *options, "--threshold", "2%", "--out", out, "--json")
     expected, shown = fit.review(0.02, "weight"), json.loads(done.out)
     assert (done.status, shown["n_selected"], shown["nobs"]) == (0, expected.n_selected, fit.nobs)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.errors import InputError
@@ -116,14 +117,20 @@ class Binary:
         return self.labels[1]
 
 
+def scrambled(key: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's mixing, in place: keys that differ in any bit come out unrelated."""
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        key ^= key >> np.uint64(30)
+        key *= np.uint64(multiplier)
+    return key
+
+
 def row_codes(columns: Iterable[Floats | Ints], n_rows: int) -> Ints:
     """Codes that are equal for equal rows, by a 64-bit hash."""
     key = np.zeros(n_rows, np.uint64)
     for column in columns:
         key ^= (column + 0.0).view(np.uint64)
-        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64
-            key ^= key >> np.uint64(30)
-            key *= np.uint64(multiplier)
+        scrambled(key)
     return pd.factorize(key)[0]
 
 

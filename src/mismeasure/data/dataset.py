@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from os import PathLike
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -10,13 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.data.columns import NO_AND_YES, Binary, Groups, label_of
-from mismeasure.data.errors import InputError, listing, quoted
+from mismeasure.data.columns import MISSING_NUMBER, NO_AND_YES, Binary, Groups, label_of
+from mismeasure.data.errors import InputError, NoRowsError, listing, quoted
 from mismeasure.data.findings import RowCount
+from mismeasure.data.io import numerals
 from mismeasure.data.io.conversion import Converter
 from mismeasure.data.io.file import File
 from mismeasure.data.io.opening import open_file
 from mismeasure.data.io.source import NarwhalsSource, PandasSource, Source
+from mismeasure.data.io.writing import TextDialect
 from mismeasure.data.names import column_name
 
 # A pandas or polars frame, a mapping of columns, a path, a File or a Dataset.
@@ -45,7 +48,7 @@ class Dataset:
         for name in wanted:
             dataset.header.position(name)
         if not len(dataset):
-            raise InputError("The data has no rows.")
+            raise NoRowsError("The data has no rows.")
         dataset._converter.named += wanted
         return dataset
 
@@ -91,6 +94,36 @@ class Dataset:
         replaced = self._replaced.get(position)
         series = self.source.column(position) if replaced is None else pd.Series(replaced)
         return (series if self._rows is None else series.iloc[self._rows]).set_axis(self.index)
+
+    def typed(self, name: str) -> "pd.Series[Any]":
+        """Like `raw`, but numbers in a file become numbers where that loses nothing, unlike 007."""
+        return self._typed(self.raw(name))
+
+    def table(self) -> pd.DataFrame:
+        """The whole source, with each column as from `typed`."""
+        table = self.source.table()
+        if self.source.lines is not None:
+            for at in range(table.shape[1]):
+                table.isetitem(at, self._typed(table.iloc[:, at]).array)
+        return table
+
+    def _typed(self, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        if self.source.lines is None:
+            return column
+        if self.source.delimiter is not None:
+            values = numerals.exact_numbers(column.to_numpy(), self.dialect.decimal, MISSING_NUMBER)
+            column = column if values is None else pd.Series(values, column.index)
+        return column.mask(column == "").infer_objects()
+
+    @cached_property
+    def dialect(self) -> TextDialect:
+        """How a text file is written, so that files made from it open in the same programs."""
+        if self.source.delimiter is None:
+            return TextDialect()
+        marks = (numerals.evident_mark(self.raw(name).to_numpy()) for name in self._converter.named)
+        return TextDialect(
+            self.source.delimiter, self.source.decimal or next(filter(None, marks), ".")
+        )
 
     def is_numeric(self, name: str) -> bool:
         """Whether a column is meant as numbers, even if some cells are not."""

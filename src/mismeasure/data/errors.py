@@ -10,6 +10,10 @@ class InputError(ValueError):
     """The data, formula or options cannot be used. The message names the cause."""
 
 
+class NoRowsError(InputError):
+    """A table has its columns, but no rows."""
+
+
 def listing(items: Iterable[object], total: int | None = None, most: int = 5) -> str:
     """'a, b and c', or 'a, b and 7 more'. Give `total` if `items` is only the first few."""
     if total is None:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from mismeasure import __version__
 from mismeasure.display import html
 from mismeasure.display.blocks import Notes, Table
-from mismeasure.display.summary import Summary
+from mismeasure.display.summary import NEXT_STEPS, Summary
 
 MAX_LISTED_ROWS = 2_000
 
@@ -29,13 +29,15 @@ def render(summary: Summary, plots: Mapping[str, Figure], listing: Table | None,
         "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
         f"script-src 'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'"
     )
+    tables, images = [html.render_block(block, "h2") for block in summary.blocks], _plots(plots)
     sections = [
+        _notes("steps", Notes(NEXT_STEPS, tuple(summary.steps))),
         _notes("findings", Notes("Findings", tuple(map(str, summary.findings)))),
-        *(html.render_block(block, "h2") for block in summary.blocks),
-        "" if listing is None else _listing(listing),
-        _plots(plots),
+        # Estimates are best read in a table, but many records in a plot.
+        *([images, *tables] if summary.steps or listing else [*tables, images]),
         _notes("assumed", Notes("Assumed", tuple(summary.assumptions))),
         _reproduction(call),
+        "" if listing is None else _listing(listing),
     ]
     body = "\n".join(filter(None, sections))
     return f"""<!DOCTYPE html>

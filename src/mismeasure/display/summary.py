@@ -7,6 +7,8 @@ from mismeasure.data.findings import Finding
 from mismeasure.display import html, latex, text
 from mismeasure.display.blocks import Block, Notes
 
+NEXT_STEPS = "What is left to do"
+
 
 @dataclass(frozen=True, repr=False)
 class Summary:
@@ -17,12 +19,13 @@ class Summary:
     blocks: Sequence[Block] = ()
     assumptions: Sequence[str] = ()
     findings: Sequence[Finding] = ()
+    steps: Sequence[str] = ()  # what is left for the user to do
 
     def parts(self) -> list[Block]:
         """Everything below the answer, in reading order."""
         findings = Notes("Findings", tuple(map(str, self.findings)))
         assumptions = Notes("Assumed", tuple(self.assumptions))
-        blocks = [findings, *self.blocks, assumptions]
+        blocks = [Notes(NEXT_STEPS, tuple(self.steps)), findings, *self.blocks, assumptions]
         return [block for block in blocks if not isinstance(block, Notes) or block.sentences]
 
     def __repr__(self) -> str:

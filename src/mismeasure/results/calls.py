@@ -14,7 +14,7 @@ from mismeasure.data.io.file import File
 
 LONGEST_LITERAL = 400
 # Arguments that hold the user's rows, whatever their type.
-DATA = ("data", "triples", "observed", "predicted", "labels")
+DATA = ("data", "triples", "observed", "predicted", "labels", "checked", "audited")
 
 
 def written_call(name: str, bound: inspect.BoundArguments) -> str:

@@ -110,15 +110,8 @@ class Tables(RowOutput):
     random_effects: Path | None = None
     """Write each cluster's effects, with their standard errors, to this file."""
 
-    def _files(self) -> list[Path | None]:
-        return [*super()._files(), self.marginal_effects, self.random_effects]
-
-    def check(self, *inputs: Path | None) -> None:
-        from mismeasure.data.io.writing import check_table_format
-
-        super().check(*inputs)
-        for path in filter(None, (self.marginal_effects, self.random_effects)):
-            check_table_format(path)
+    def _tables(self) -> list[Path | None]:
+        return [*super()._tables(), self.marginal_effects, self.random_effects]
 
     def write_tables(self, fit: Any) -> None:
         from mismeasure.data.io.writing import write_table

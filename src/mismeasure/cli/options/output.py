@@ -34,9 +34,19 @@ class Output:
     def _files(self) -> list[Path | None]:
         return [self.report]
 
-    def check(self, *inputs: Path | None) -> None:
-        """Refuse what could not be written, before any long work."""
-        targets = [check_target(path, inputs).resolve() for path in self._files() if path]
+    def _tables(self) -> list[Path | None]:
+        return []
+
+    def check(self, *inputs: Path | None, tables: Iterable[Path | None] = ()) -> None:
+        """Refuse what could not be written, further `tables` too, before any long work."""
+        tables = [*self._tables(), *tables]
+        targets = [
+            check_target(path, inputs).resolve() for path in [*self._files(), *tables] if path
+        ]
+        for path in filter(None, tables):
+            from mismeasure.data.io.writing import check_table_format
+
+            check_table_format(path)
         if len(set(targets)) < len(targets):
             raise InputError("Two outputs have the same path; give each a name of its own.")
         if self.plots and self.plots.exists() and not self.plots.is_dir():
@@ -93,15 +103,8 @@ class RowOutput(FitOutput):
     def ids(self) -> list[str]:
         return split(self.id)
 
-    def _files(self) -> list[Path | None]:
-        return [*super()._files(), self.out]
-
-    def check(self, *inputs: Path | None) -> None:
-        from mismeasure.data.io.writing import check_table_format
-
-        super().check(*inputs)
-        if self.out:
-            check_table_format(self.out)
+    def _tables(self) -> list[Path | None]:
+        return [self.out]
 
     def write_rows(self, rows: Callable[[], "pd.DataFrame"], dataset: "Dataset") -> None:
         """Write a frame indexed like the data, in any order, behind `row` and the identifiers."""

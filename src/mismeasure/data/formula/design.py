@@ -50,7 +50,7 @@ class Design:
         return replace(design, names=names, term_of=term_of), matrix
 
     def matrix(self, dataset: Dataset, unseen: Unseen = "raise") -> Floats:
-        """The matrix for other rows. A row with a missing covariate holds NaN."""
+        """The matrix for other rows. A missing covariate gives NaN in its terms."""
         values = {
             factor: expression(factor).evaluate(dataset, dict(self.state), factor in self.levels)
             for factor in _factors(self.formula)
@@ -109,7 +109,7 @@ class Design:
             return np.ones((len(dataset), 1)), (INTERCEPT,), (-1,)
         self._check_width(values)
         context: dict[str, Any] = {}
-        missing = np.zeros(len(dataset), bool)
+        missing: dict[str, Bools] = {}
         for factor, value in values.items():
             label = expression(factor).label
             if isinstance(value, Groups):
@@ -118,7 +118,7 @@ class Design:
                     new = (quoted(x) for x in set(value.labels) - set(self.levels[factor]))
                     problem = f"{label} holds {listing(sorted(new))}, which the fit has not seen,"
                     dataset.refuse((codes < 0) & (value.codes >= 0), problem)
-                missing |= codes < 0
+                missing[factor] = codes < 0
                 categories = pd.Index(self.levels[factor], dtype=object)
                 context[label] = pd.Series(pd.Categorical.from_codes(codes.clip(0), categories))
             else:
@@ -137,9 +137,11 @@ class Design:
         )
         built = spec.get_model_matrix(pd.DataFrame(index=range(len(dataset))), context=context)
         matrix = np.asarray(built, np.float64).reshape(len(dataset), -1)
-        matrix[missing] = np.nan
         owners = enumerate(built.model_spec.structure, -len(intercept))
         term_of = tuple(at for at, structure in owners for _ in structure.columns)
+        for factor, rows in missing.items():
+            columns = np.array([at >= 0 and factor in self.formula.terms[at] for at in term_of])
+            matrix[np.ix_(rows, columns)] = np.nan
         return matrix, tuple(built.model_spec.column_names), term_of
 
     def _check_width(self, values: dict[str, Any]) -> None:

@@ -46,6 +46,7 @@ def open_delimited(content: bytes, file: File, wanted: Collection[str], everythi
             ) from error
 
     grid = Grid(rows, wanted, everything)
+    grid.delimiter = delimiter
     grid.usual_decimal = "." if delimiter in (",", ONE_COLUMN) else None
     return grid
 

@@ -84,6 +84,10 @@ class Columnar(Source):
             self._labelled[position] = self._label(name, codes, labels) if labels else codes
         return self._labelled[position]
 
+    def table(self) -> pd.DataFrame:
+        self._load(range(len(self._names)))
+        return super().table()
+
     def _load(self, positions: Sequence[int]) -> None:
         with _naming_the_file(self._file):
             frame = self._read([self._names[at] for at in positions])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data.arrays import Cells
-from mismeasure.data.errors import InputError, counted, listing, quoted
+from mismeasure.data.errors import InputError, NoRowsError, counted, listing, quoted
 from mismeasure.data.io import numerals
 from mismeasure.data.io.source import Source
 from mismeasure.data.names import Header, fold
@@ -40,6 +40,11 @@ class Grid(Source):
             self._load([position])
         return pd.Series(self._cells[position], self.index, object, copy=False)
 
+    def table(self) -> pd.DataFrame:
+        if len(self._cells) < self._width:
+            self._load(range(self._width))
+        return self._table_of(range(self._width))
+
     def typed_as_numbers(self, positions: Sequence[int]) -> list[bool]:
         return [False] * len(positions)
 
@@ -62,7 +67,7 @@ class Grid(Source):
         if ragged:
             raise InputError(_describe_ragged(ragged, width))
         if not cells:
-            raise InputError(f"There are no rows below the header on line {start}.")
+            raise NoRowsError(f"There are no rows below the header on line {start}.")
         self.lines = np.delete(np.arange(start + 1, line + 1), empty)
         self.index = pd.RangeIndex(len(self.lines))
         table = np.fromiter(cells, object, len(cells)).reshape(len(self.lines), -1)

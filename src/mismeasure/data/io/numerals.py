@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Cells, Floats
 
@@ -24,6 +25,7 @@ _TO_PYTHON = {
 }
 # Digits with only symbols or a spaced unit around them: "$1,200", "12%", "(3.5)", "40 kg".
 _DECORATED = re.compile(r"\W*\d[\d\s.,'’]*([eE][-+]?\d+)?(\W*|(?<=\s)[^\W\d]{1,3})")
+_CODE = re.compile(r"^(0\d|\+|\d{16,}$)", re.MULTILINE)
 _PLAIN_LINES = re.compile(r"(-?[0-9]++[.,]?[0-9]*+(\n|\Z))*+")
 
 
@@ -67,6 +69,21 @@ def to_numbers(cells: Cells, mark: str, absent: Collection[str] = ()) -> tuple[F
                 values[at] = float(cell.translate(to_python)) if is_number else np.nan
                 stray[at] = not is_number and cell not in as_nan
     return values, stray
+
+
+def exact_numbers(cells: Cells, mark: str, absent: Collection[str]) -> NDArray[Any] | None:
+    """The column as numbers, unless some cell is none, or is a code that would lose something."""
+    if _CODE.search("\n".join(cells)):
+        return None
+    values, stray = to_numbers(cells, mark, absent)
+    if stray.any() or np.isnan(values).all():
+        return None
+    is_whole = not np.isnan(values).any() and next(marked(cells), None) is None
+    return (
+        values.astype(np.int64)
+        if is_whole and (values == values.round()).all() and abs(values).max() < 1e15
+        else values
+    )
 
 
 def _plain_numbers(cells: list[str], mark: str) -> Floats:

@@ -24,6 +24,7 @@ class Source:
     file: "File | None" = None
     path: Path | None = None
     lines: Ints | None = None  # each row's number in its file, for messages
+    delimiter: str | None = None  # of a text file
     decimal: str | None = None  # the decimal mark, if the user gave it
     usual_decimal: str | None = "."  # the mark that this kind of source nearly always has
     missing: tuple[str, ...] = ()  # the user's own codes for a missing value
@@ -59,6 +60,14 @@ class Source:
         """The column without any value labels."""
         return self.column(position)
 
+    def table(self) -> pd.DataFrame:
+        """Every column as it was stored."""
+        return self._table_of(range(len(self.header.names)))
+
+    def _table_of(self, positions: range) -> pd.DataFrame:
+        table = pd.concat(map(self.codes, positions), axis=1)
+        return table.set_axis(self.header.names[: len(positions)], axis=1)
+
     def columns(self, positions: Sequence[int]) -> pd.DataFrame:
         return pd.DataFrame({at: self.column(at).array for at in positions}, copy=False)
 
@@ -78,6 +87,9 @@ class PandasSource(Source):
         if position not in self._columns:
             self._columns[position] = self._frame.iloc[:, position]
         return self._columns[position]
+
+    def table(self) -> pd.DataFrame:
+        return self._frame.copy(deep=False)
 
     def columns(self, positions: Sequence[int]) -> pd.DataFrame:
         return self._frame.iloc[:, list(positions)]

@@ -6,11 +6,11 @@ from mismeasure.data.arguments import as_names
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, check_fraction
 from mismeasure.methods.editing.contamination import findings, fitting, strata
+from mismeasure.methods.editing.contamination.mixture.components import UnitErrors, unit_shifts
+from mismeasure.methods.editing.contamination.mixture.solve import ContaminationOptions
+from mismeasure.methods.editing.contamination.mixture.tally import tally_of
 from mismeasure.methods.editing.contamination.result import ContaminationFit
-from mismeasure.methods.editing.core.components import UnitErrors, unit_shifts
-from mismeasure.methods.editing.core.solve import ContaminationOptions
 from mismeasure.methods.editing.core.transform import FAMILIES
-from mismeasure.methods.editing.partitioned.fitting import tally_of
 from mismeasure.results.result import recorded
 
 
@@ -79,7 +79,7 @@ def _fit(
     solution = strata.solve(frame, used, options)
     model = fitting.model_of(solution, frame.transform, outlier_threshold)
     estimates, block_errors = fitting.estimates_of(solution.main, model, options)
-    scored = fitting.score(model, frame)
+    scored = fitting.assess(model, frame)
     tally = tally_of(scored)
     return ContaminationFit(
         estimates=estimates,
@@ -103,5 +103,5 @@ def _fit(
             *findings.about_the_rows(tally, model),
             *scored.dataset.findings,
         ),
-        scored=scored,
+        assessed=scored,
     )

@@ -8,14 +8,14 @@ from mismeasure.data.arrays import Floats
 from mismeasure.data.errors import counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.display.blocks import number, percent
+from mismeasure.methods.editing.contamination.mixture.model import ContaminationModel
+from mismeasure.methods.editing.contamination.mixture.parameters import FIRST_UNIT
+from mismeasure.methods.editing.contamination.mixture.tally import EditingTally
 from mismeasure.methods.editing.contamination.strata import (
     OWN,
     ContaminationSolution,
     smallest_stratum,
 )
-from mismeasure.methods.editing.core.model import ContaminationModel
-from mismeasure.methods.editing.core.parameters import FIRST_UNIT
-from mismeasure.methods.editing.core.tally import EditingTally
 from mismeasure.methods.editing.core.transform import EditingTransform
 
 NEAR_PERFECT_INFLATION = 1e4
@@ -139,7 +139,7 @@ def about_the_rows(tally: EditingTally, model: ContaminationModel) -> Iterator[F
     if tally.unscored.count:
         yield Finding(
             "unscored_rows",
-            f"For want of a covariate, {counted(tally.unscored.count, 'row')} cannot be predicted "
-            "or scored, and totals leave them out. Check them by other means.",
+            f"For want of a covariate, {counted(tally.unscored.count, 'row')} cannot be fitted or "
+            "predicted. A review judges them by what else they hold, with a wider margin.",
             str(tally.unscored),
         )

@@ -6,31 +6,49 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.dataset import Data
+from mismeasure.data.errors import quoted
 from mismeasure.data.findings import RowCount
-from mismeasure.data.formula.parse import read_formula
-from mismeasure.data.partitions import is_partitioned
+from mismeasure.data.formula.expressions import spelt
+from mismeasure.data.partitions import Partitions
 from mismeasure.inference.algebra import transformed
 from mismeasure.inference.estimates import Estimates, Parameter, Role
+from mismeasure.methods.editing.contamination.mixture.cells import CellCensus
+from mismeasure.methods.editing.contamination.mixture.frame import MixtureFrame
+from mismeasure.methods.editing.contamination.mixture.model import ContaminationModel
+from mismeasure.methods.editing.contamination.mixture.parameters import (
+    FIRST_UNIT,
+    LOG_ALPHA,
+    LOGIT_RATE,
+)
+from mismeasure.methods.editing.contamination.mixture.partitioned import PartitionedFrame
+from mismeasure.methods.editing.contamination.mixture.solve import ContaminationOptions
 from mismeasure.methods.editing.contamination.strata import OWN, ContaminationSolution, SolutionPair
-from mismeasure.methods.editing.core.cells import CellCensus
-from mismeasure.methods.editing.core.model import ContaminationModel, ScoredFrame
-from mismeasure.methods.editing.core.parameters import FIRST_UNIT, LOG_ALPHA, LOGIT_RATE
-from mismeasure.methods.editing.core.solve import ContaminationOptions
-from mismeasure.methods.editing.core.transform import EditingFrame, EditingTransform
-from mismeasure.methods.editing.partitioned.fitting import PartitionedFrame, ScoredPartitions
+from mismeasure.methods.editing.core.assessment import AnyAssessment, AssessedPartitions
+from mismeasure.methods.editing.core.rows import check_partitionable, in_memory, open_for_fit
+from mismeasure.methods.editing.core.transform import EditingTransform, as_fitted, logged_columns
 
-AnyFrame: TypeAlias = EditingFrame | PartitionedFrame
+AnyFrame: TypeAlias = MixtureFrame | PartitionedFrame
 
 DRAW_PAIRS, POOLED_PAIRS = 8, 500
 AMPLE_ROWS = 300
 
 
 def read_frame(formula: str, data: Data, family: str, by: tuple[str, ...]) -> AnyFrame:
-    if is_partitioned(data):
-        return PartitionedFrame.of(formula, data, family, by)
-    parsed, dataset = read_formula(formula, data, *by)
-    transform, x = EditingTransform.learn(parsed, dataset, family, by)
-    return transform.frame(dataset, x)
+    parsed, rows = open_for_fit(formula, data, by)
+    dataset = in_memory(rows)
+    fitted = as_fitted(parsed, family, dataset)
+    for name in logged_columns(fitted):
+        if name not in logged_columns(parsed):
+            dataset.refuse(
+                dataset.numbers(name) <= 0,
+                f"The lognormal family logs {quoted(name)}, which is 0 or less",
+                f"write log1p({spelt(name)}), or I({spelt(name)}) to use it as it is",
+            )
+    transform, x = EditingTransform.learn(fitted, dataset, family, by)
+    if isinstance(rows, Partitions):
+        check_partitionable(transform)
+        return PartitionedFrame(transform, rows)
+    return MixtureFrame.of(transform, dataset, x)
 
 
 def used_cells(census: CellCensus, incomplete: str) -> tuple[Bools, RowCount]:
@@ -61,10 +79,10 @@ def model_of(
     )
 
 
-def score(model: ContaminationModel, frame: AnyFrame) -> ScoredFrame | ScoredPartitions:
+def assess(model: ContaminationModel, frame: AnyFrame) -> AnyAssessment:
     if isinstance(frame, PartitionedFrame):
-        return ScoredPartitions(model, frame.partitions)
-    return model.score(frame.dataset, frame)
+        return AssessedPartitions(model.assess, frame.partitions, model.transform.columns)
+    return model.assess(frame.dataset, frame)
 
 
 def estimates_of(
@@ -125,4 +143,5 @@ def _plausible_steps(pair: SolutionPair) -> Floats:
     draws = int(np.clip(POOLED_PAIRS // blocks, 1, DRAW_PAIRS))
     # Each coordinate gets exactly its variance, whatever the few draws happen to be.
     normal = np.random.default_rng(0).normal(size=(draws, size))
-    return mixture.information.steps(normal / np.sqrt((normal**2).mean(axis=0)), mixture.free)
+    normal /= np.sqrt((normal**2).mean(axis=0))
+    return mixture.information.steps(normal, mixture.free, mixture.parameters.pairs)

@@ -1,16 +1,17 @@
 """What a contamination fit keeps and saves, and plain views of it."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.records import Among, Axes
+from mismeasure.methods.editing.contamination.mixture.model import ContaminationModel
+from mismeasure.methods.editing.contamination.mixture.parameters import block_size
 from mismeasure.methods.editing.contamination.strata import STATUSES
-from mismeasure.methods.editing.core.model import ContaminationModel
-from mismeasure.methods.editing.core.parameters import block_size
+from mismeasure.methods.editing.core.transform import block_table
 from mismeasure.results.fit import Fit
 
 
@@ -88,13 +89,7 @@ class ContaminationState(Fit):
         return pd.DataFrame({"rows": self.stratum_counts, "status": status}, index)
 
     def _by_block(self, values: Floats, rows: str) -> pd.DataFrame:
-        transform = self.model.transform
-        labels = transform.design.names if rows == "term" else transform.responses
-        index: pd.Index[Any] = pd.Index(labels, name=rows)
-        if self.model.stratified:
-            strata = [transform.strata[code] for code in self.model.own_strata]
-            index = pd.MultiIndex.from_product([strata, labels], names=["stratum", rows])
-        return pd.DataFrame(values.reshape(len(index), -1), index, transform.responses, copy=True)
+        return block_table(self.model.transform, values, rows, self.model.own_strata)
 
     def _lengths(self) -> dict[str, int]:
         """The model checks "strata" and "shared parameters" against its own."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_limit, counted, quoted
-from mismeasure.methods.editing.core.parameters import block_size
-from mismeasure.methods.editing.core.solve import (
+from mismeasure.methods.editing.contamination.mixture.parameters import block_size
+from mismeasure.methods.editing.contamination.mixture.solve import (
     MIN_INFLATION,
     BlockSolution,
     BlockSolver,

@@ -3,11 +3,10 @@
 import numpy as np
 
 from mismeasure.data.errors import counted
-from mismeasure.display.blocks import Block, Facts, Table, number, percent
+from mismeasure.display.blocks import Block, Facts, number, percent
 from mismeasure.display.summary import Summary
 from mismeasure.methods.editing.contamination.state import ContaminationState
-
-SHOWN_STRATA = 20
+from mismeasure.methods.editing.core.wording import NOT_FOR_OVERWRITING, strata_table
 
 
 def summarise(fit: ContaminationState) -> Summary:
@@ -15,16 +14,11 @@ def summarise(fit: ContaminationState) -> Summary:
     if fit.names:
         blocks.append(fit._parameter_table())
     if fit.model.transform.by:
-        strata = fit.strata.sort_values("status", key=lambda s: s == "own", kind="stable")
-        note = "Strata with status own have their own coefficients and covariance."
-        if len(strata) > SHOWN_STRATA:
-            note = f"The first {SHOWN_STRATA} of {len(strata):,}. {note}"
-        blocks.append(Table("Strata", strata.head(SHOWN_STRATA), note))
+        blocks.append(strata_table(fit.strata))
     assumptions = [
         f"True values are {fit.family} around the regression, and the covariates are right.",
         "An error hits a whole record, and is a wider version of the ordinary spread.",
-        "Predictions pull unusual but correct records towards the typical. Use them to choose "
-        "what to check, not to overwrite the data.",
+        NOT_FOR_OVERWRITING,
     ]
     return Summary("Contamination model", _answer(fit), blocks, assumptions)
 

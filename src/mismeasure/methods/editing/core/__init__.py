@@ -1,1 +1,1 @@
-"""The mixture of right and wrong records: its likelihood, its solution and its predictions."""
+"""What the models and the review share: rows as arrays, and what is believed of their truth."""

@@ -1,4 +1,4 @@
-"""Plots of records against a model, and of the search for it."""
+"""Plots of records against their predictions, and against one another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-from scipy.special import chdtrc, expit
 
 from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import check_choice, printable
-from mismeasure.data.formula.expressions import expression
 from mismeasure.display.figures import BLUE, GREY, INK, ORANGE, RED, new_figure, plain_ticks
-from mismeasure.methods.editing.core.model import ScoredFrame, ScoredRows
-from mismeasure.methods.editing.core.parameters import LOG_ALPHA, LOGIT_RATE
+from mismeasure.methods.editing.core.assessment import Assessment
 from mismeasure.results.result import Plots
 
 MOST_POINTS = 4_000  # of each kind; more would only hide one another
@@ -56,6 +52,12 @@ class MarkedRecords:
 
     def _placed(self, axes: Axes, direction: str, values: Floats) -> Floats:
         """On a log axis, zeros go in a margin behind a dotted line."""
+        if self.is_log and (values < 0).any():
+            scale = getattr(axes, f"set_{direction}scale")
+            scale(
+                "symlog", linthresh=10 ** np.ceil(np.log10(np.median(abs(values[abs(values) > 0]))))
+            )
+            plain_ticks(getattr(axes, f"{direction}axis"))
         if not self._is_log(values):
             return values
         axes.set(**{f"{direction}scale": "log"})
@@ -78,24 +80,17 @@ class MarkedRecords:
         return figure
 
 
-def of_rows(scored: ScoredFrame, selected: Bools | None = None) -> Plots:
-    selected = np.zeros_like(scored.outlier) if selected is None else selected
-    transform, predictions = scored.model.transform, scored.predictions
-    reported = dict(zip(transform.responses, predictions.reported, strict=True))
-    expected = dict(zip(transform.responses, predictions.expected, strict=True))
-    columns = reported | _covariates(scored)
-    marked = MarkedRecords(columns, expected, transform.is_lognormal, scored.outlier, selected)
-    plots = marked.plots()
-    if (scored.distance > 0).any():
-        plots["qq"] = partial(distances, scored)
-    return plots
-
-
-def _covariates(scored: ScoredFrame) -> dict[str, Floats]:
-    design, dataset = scored.model.transform.design, scored.dataset
-    factors = (f for term in design.formula.terms for f in term if f not in design.levels)
-    names = (name for factor in factors for name in expression(factor).columns)
-    return {name: dataset.numbers(name) for name in names if dataset.is_numeric(name)}
+def of_rows(assessed: Assessment, selected: Bools | None = None, is_log: bool = True) -> Plots:
+    dataset, responses = assessed.dataset, assessed.responses
+    columns = dict(zip(responses, assessed.reported, strict=True))
+    columns |= {
+        name: dataset.numbers(name)
+        for name in assessed.covariate_columns
+        if dataset.is_numeric(name)
+    }
+    expected = dict(zip(responses, assessed.expected, strict=True))
+    selected = np.zeros_like(assessed.outlier) if selected is None else selected
+    return MarkedRecords(columns, expected, is_log, assessed.outlier, selected).plots()
 
 
 def flagged_records(marked: MarkedRecords, x: str | None = None, y: str | None = None) -> Figure:
@@ -152,52 +147,6 @@ def _box(marked: MarkedRecords, axes: Axes, values: Floats) -> None:
     )
     axes.set(yticks=[], ylim=(-1.5, -0.1))
     axes.spines["left"].set_visible(False)
-
-
-def distances(scored: ScoredRows) -> Figure:
-    """Squared Mahalanobis distances against their quantiles, (1 − w)χ²(d) + wχ²(d/α)."""
-    rate, alpha = scored.model.main.rate, 1 + scored.model.main.inflation
-    distance, seen = scored.distance, scored.modelled.sum(axis=0)
-    rows = np.flatnonzero((seen > 0) & (distance > 0))
-    rows = rows[np.argsort(-distance[rows])]
-    # The far tail is the point of the plot, so places are spaced geometrically from the top.
-    places = np.unique(np.geomspace(1, len(rows), MOST_POINTS).astype(int))
-    shares = np.bincount(seen[rows]) / len(rows)
-    grid = np.geomspace(1e-8, 200 * alpha, 3_000)
-    beyond = sum(
-        share * ((1 - rate) * chdtrc(df, grid) + rate * chdtrc(df, grid / alpha))
-        for df, share in enumerate(shares[1:], 1)
-    )
-    expected = np.interp(-(places - 0.5) / len(rows), -np.asarray(beyond), grid)
-    drawn = rows[places - 1]
-    figure = new_figure(5.6, 4.6)
-    axes = figure.subplots()
-    axes.plot(expected[[0, -1]], expected[[0, -1]], color=INK, lw=0.8)
-    marked = MarkedRecords({}, {}, True, scored.outlier[drawn], np.zeros(len(drawn), bool))
-    marked.scatter(axes, expected, distance[drawn])
-    axes.set(xlabel="squared distance expected under the model", ylabel="squared distance observed")
-    axes.set(xlim=(0.05, None), ylim=(0.05, None), title="Points follow the line if the model fits")
-    axes.legend(axes.collections, ["other", "flagged"][: len(axes.collections)], loc="upper left")
-    return figure
-
-
-def search_path(loglik: Sequence[float], trace: Floats) -> Figure:
-    figure, panels = new_panels(3, 2.8)
-    lines = {
-        "Log-likelihood": np.array(loglik),
-        "Rate": expit(trace[:, LOGIT_RATE]),
-        "Inflation": np.expm1(trace[:, LOG_ALPHA]),
-    }
-    for axes, (title, values) in zip(panels, lines.items(), strict=True):
-        axes.plot(values, marker="o", markersize=3.5)
-        axes.set(title=title, xlabel="step")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.ticklabel_format(axis="y", useOffset=False)
-    if lines["Inflation"].max() > 100 * lines["Inflation"].min():
-        panels[-1].set_yscale("log")
-        plain_ticks(panels[-1].yaxis)
-    figure.suptitle("The path of the fit", x=0.01, ha="left")
-    return figure
 
 
 def new_panels(count: int, height: float) -> tuple[Figure, list[Axes]]:

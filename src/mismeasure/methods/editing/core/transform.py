@@ -1,24 +1,26 @@
-"""How a table becomes the model's arrays: logarithms, true zeros, the design and the strata."""
+"""How a table becomes a model's arrays: responses, logged covariates and strata."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from itertools import chain
+from typing import Annotated, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_limit, quoted
 from mismeasure.data.formula.design import Design
-from mismeasure.data.formula.expressions import expression
+from mismeasure.data.formula.expressions import expression, spelt
 from mismeasure.data.formula.parse import Formula
 from mismeasure.data.records import Among, Axes
-from mismeasure.methods.editing.core.cells import MAX_RESPONSES, CellCensus, SortedCells
-from mismeasure.methods.editing.core.likelihood import BlockSums, likelihood_sums
-from mismeasure.methods.editing.core.parameters import EditingParameters
 
 FAMILIES = ("lognormal", "normal")
-RESERVED = ("p_error", "outlier", "pattern", "unit_error")
+RESERVED = ("p_error", "outlier", "pattern", "unit_error", "error_kind")
+MAX_RESPONSES = 30
 LARGEST_VALUE = 1e100  # its square must not overflow
+MAX_LOG = 340.0  # the square of its exponential is still finite
 THINNED_ROWS = 2_000
 
 
@@ -35,8 +37,8 @@ class EditingTransform:
     def learn(
         cls, formula: Formula, dataset: Dataset, family: str, by: tuple[str, ...]
     ) -> tuple[Self, Floats]:
-        """The transform, and its design matrix for these rows."""
-        design, x = Design.learn(as_fitted(formula, family, dataset), dataset)
+        """From the formula `as_fitted`: the transform, and its design matrix for these rows."""
+        design, x = Design.learn(formula, dataset)
         centre = np.zeros(x.shape[1])
         thinned = x[:: 1 + len(x) // THINNED_ROWS]
         thinned = np.sort(thinned[~np.isnan(thinned).any(axis=1)], axis=0)
@@ -52,6 +54,10 @@ class EditingTransform:
     @property
     def columns(self) -> list[str]:
         return [*self.design.formula.columns, *self.by]
+
+    @property
+    def covariate_columns(self) -> list[str]:
+        return list(dict.fromkeys([*self.by, *self.design.formula.covariate_columns]))
 
     @property
     def is_lognormal(self) -> bool:
@@ -70,77 +76,39 @@ class EditingTransform:
         matrix[:1] -= self.centre
         return matrix
 
-    def frame(self, dataset: Dataset, x: Floats | None = None) -> "EditingFrame":
-        x = self.design.matrix(dataset) if x is None else x
+    def matrix(self, dataset: Dataset) -> Floats:
+        x = self.design.matrix(dataset)
         if x.shape[1] != len(self.centre):
             raise InputError("The saved fit is damaged: its design does not give its columns.")
-        reported = np.stack([self._response(dataset, name) for name in self.responses])
-        z = reported
-        if self.is_lognormal:
-            with np.errstate(divide="ignore"):
-                z = np.log(reported)
-            # A zero is taken as true, and says nothing about how large the others should be.
-            z[reported == 0] = np.nan
-        offset = np.zeros(0)
-        if self.design.formula.offsets:
-            offset = self.design.offset(dataset)
-            z, x = z - offset, np.where(np.isnan(offset)[:, None], np.nan, x)
-        x = np.require(x, requirements=["C", "W"])
-        cells = SortedCells.of(x, z, self._stratum(dataset), self.centre)
-        return EditingFrame(self, dataset, reported, offset, cells)
+        return x
 
-    def _response(self, dataset: Dataset, name: str) -> Floats:
-        values = dataset.numbers(name)
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        if self.is_lognormal and low < 0:
-            remedy = "mend or empty those cells, or use the normal family"
-            dataset.refuse(values < 0, f"{quoted(name)} is negative", remedy)
-        if max(-low, high) > LARGEST_VALUE:
-            dataset.refuse(abs(values) > LARGEST_VALUE, f"{quoted(name)} is beyond 1e100")
-        return values
+    def covariates(self, dataset: Dataset, x: Floats | None = None) -> Floats:
+        """(q, rows): the centred design, and below it the offset if there is one."""
+        x = self.matrix(dataset) if x is None else x
+        centred = np.subtract(x.T, self.centre[:, None], order="C")
+        if not self.design.formula.offsets:
+            return centred
+        return np.vstack([centred, self.design.offset(dataset)])
 
-    def _stratum(self, dataset: Dataset) -> Ints | None:
+    def with_offset(self, coef: Floats) -> Floats:
+        """Coefficients, (blocks, q, p), for all that `covariates` gives."""
+        return np.insert(coef, coef.shape[1], 1.0, axis=1) if self.design.formula.offsets else coef
+
+    def reported(self, dataset: Dataset) -> Floats:
+        """(p, rows)."""
+        reported = np.stack([dataset.numbers(name) for name in self.responses])
+        for name, values in zip(self.responses, reported, strict=True):
+            if max(-np.fmin.reduce(values), np.fmax.reduce(values)) > LARGEST_VALUE:
+                dataset.refuse(abs(values) > LARGEST_VALUE, f"{quoted(name)} is beyond 1e100")
+        return reported
+
+    def stratum(self, dataset: Dataset) -> Ints:
         """A missing or unseen stratum gets the code after the last."""
         if not self.by:
-            return None
+            return np.zeros(len(dataset), np.intp)
         codes = dataset.groups(*self.by).recode(self.strata)
         codes[codes < 0] = len(self.strata)
         return codes
-
-
-@dataclass(frozen=True)
-class EditingFrame:
-    """Rows held in memory, as arrays."""
-
-    transform: EditingTransform
-    dataset: Dataset
-    reported: Floats  # (p, rows)
-    offset: Floats  # (rows,), or empty
-    cells: SortedCells
-
-    @property
-    def census(self) -> CellCensus:
-        return self.cells.census
-
-    def sums(self, block_of_cell: Ints, parameters: EditingParameters, mixed: bool) -> BlockSums:
-        return likelihood_sums(self.cells, block_of_cell, parameters, mixed)
-
-    def spread(self) -> Floats:
-        """A scale of each response on the model's scale, which a few wild values do not move."""
-        # A response with no value at all keeps this 1, and is refused when the fit starts.
-        spread = np.ones(len(self.reported))
-        for j, name in enumerate(self.transform.responses):
-            is_observed = self.census.observed[:, j].repeat(self.census.count)
-            stride = 1 + len(is_observed) // THINNED_ROWS
-            values = np.unique(self.cells.z[j, ::stride][is_observed[::stride]])
-            if len(values) < 2:
-                values = np.unique(self.cells.z[j, is_observed])
-            if len(values) == 1:
-                message = f"{quoted(name)} has the same value in every row, apart from zeros."
-                raise InputError(message)
-            if len(values):
-                spread[j] = values[3 * len(values) // 4] - values[len(values) // 4]
-        return spread
 
 
 def as_fitted(formula: Formula, family: str, dataset: Dataset | None) -> Formula:
@@ -153,8 +121,8 @@ def as_fitted(formula: Formula, family: str, dataset: Dataset | None) -> Formula
     for response in map(expression, formula.responses):
         if not response.is_column:
             raise InputError(
-                f"Left of ~ write plain columns, not {response.text}; the lognormal family takes "
-                "logarithms itself."
+                f"Left of ~ write plain columns, not {response.text}; the model takes logarithms "
+                "itself."
             )
         if response.label in RESERVED:
             raise InputError(f"Predictions have a column {quoted(response.label)}; rename yours.")
@@ -175,13 +143,24 @@ def _is_logged(factor: str, dataset: Dataset | None) -> bool:
     if not dataset.is_numeric(name):
         return False
     values = dataset.numbers(name)
-    if np.fmin.reduce(values) > 0:
-        return True
-    if not ((values != 0) & (values != 1) & (values == values)).any():
-        return False
-    dataset.refuse(
-        values <= 0,
-        f"The lognormal family logs {quoted(name)}, which is 0 or less",
-        f"write log1p({factor}), or I({factor}) to use it as it is",
+    return bool(
+        np.fmin.reduce(values) > 0 or ((values != 0) & (values != 1) & (values == values)).any()
     )
-    return True
+
+
+def logged_columns(formula: Formula) -> list[str]:
+    """The covariates that must be above 0."""
+    text = " ".join([*chain(*formula.terms), *formula.offsets])
+    return [name for name in formula.covariate_columns if f"log({spelt(name)})" in text]
+
+
+def block_table(
+    transform: EditingTransform, values: Floats, rows: str, strata: Sequence[int]
+) -> pd.DataFrame:
+    """`values`, (blocks, terms or responses, p), of these strata; or of all rows, without any."""
+    labels = transform.design.names if rows == "term" else transform.responses
+    index: pd.Index[Any] = pd.Index(labels, name=rows)
+    if strata:
+        names = [transform.strata[code] for code in strata]
+        index = pd.MultiIndex.from_product([names, labels], names=["stratum", rows])
+    return pd.DataFrame(values.reshape(len(index), -1), index, transform.responses, copy=True)

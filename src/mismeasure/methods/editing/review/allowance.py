@@ -5,15 +5,12 @@ that fit about as well mends each record's error and variance. What their errors
 adds to the variance of a sum, and is spread over the records in proportion to their own.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.methods.editing.core.model import ScoredFrame
-from mismeasure.methods.editing.core.prediction import RecordPredictions
-from mismeasure.methods.editing.review.records import RecordScores, ReviewRecords
+from mismeasure.methods.editing.review.records import ReviewRecords
 from mismeasure.methods.editing.review.state import ReviewSelection
 from mismeasure.methods.editing.review.targets import ReviewOptions, ReviewTargets
 
@@ -22,45 +19,38 @@ from mismeasure.methods.editing.review.targets import ReviewOptions, ReviewTarge
 class ModelAllowance:
     """Sums over the records that a first selection left unreviewed. They add across partitions."""
 
-    shifts: Floats  # (alternatives, domains, p): how far each alternative moves the relative error
+    shifts: Floats  # (alternatives, domains, p): how far each alternative moves the error
     variances: Floats  # (domains, p)
 
     def __add__(self, other: "ModelAllowance") -> "ModelAllowance":
         return ModelAllowance(self.shifts + other.shifts, self.variances + other.variances)
 
-    def widen(self, scores: RecordScores, domain: Ints) -> None:
-        factor = 1 + self.shifts.var(axis=0) / self.variances.clip(1e-300)
-        scores.errors[:, factor.shape[1] :] *= factor[domain]
+    def widened(self, targets: ReviewTargets) -> ReviewTargets:
+        return replace(targets, widening=1 + self.shifts.var(axis=0) / self.variances.clip(1e-300))
 
 
-def averaged_scores(
-    records: ReviewRecords,
-    alternatives: Iterable[RecordPredictions],
-    targets: ReviewTargets,
-    reviewed: Ints,
-) -> tuple[RecordScores, ModelAllowance]:
-    plain, p = records.predictions, len(records.responses)
-    weights = records.weights.copy() if len(records.weights) else np.ones(len(records.index))
-    weights[reviewed] = 0
-    mean = RecordPredictions(plain.index, plain.reported, np.zeros_like(plain.lines))
-    shifts = []
-    for other in alternatives:
-        mean.lines[: 2 * p] += other.lines[: 2 * p]
-        other.expected[:] = np.where(np.isnan(plain.reported), 0, other.expected - plain.expected)
-        shifts.append(replace(records, predictions=other, weights=weights).totals()[0])
-    mean.lines[: 2 * p] /= len(shifts)
-    scores = replace(records, predictions=mean).scores(targets)
-    left = records.error_sums(scores, reviewed)[0]
-    return scores, ModelAllowance(np.array(shifts) * targets.inverse_totals, left[:, p:])
+def averaged(records: ReviewRecords, reviewed: Ints) -> tuple[ReviewRecords, ModelAllowance]:
+    plain, everyone = records.assessed, slice(None)
+    weights = np.where(np.isnan(plain.reported - plain.expected), 0, records.open_weights)
+    weights[:, reviewed] = 0
+    mean, shifts = np.zeros((2, *weights.shape)), []
+    for other in plain.alternatives():
+        mean[0] += other.expected
+        mean[1] += other.variance
+        shift = np.where(weights, (other.expected - plain.expected) * weights, 0)
+        shifts.append(records.domains.sums(shift, everyone))
+    mean /= len(shifts)
+    variances = records.domains.sums(np.where(weights, mean[1] * weights**2, 0), everyone)
+    return replace(records, averaged=mean), ModelAllowance(np.array(shifts), variances)
 
 
-def select_in_memory(scored: ScoredFrame, options: ReviewOptions) -> ReviewSelection:
+def select_in_memory(records: ReviewRecords, options: ReviewOptions) -> ReviewSelection:
     """Select by the model alone; then, under the cautious rule, again with the allowance."""
-    records = ReviewRecords.of(scored, options)
-    plain = ReviewSelection.of(records, options)
-    targets = plain.targets
-    if not (targets.is_cautious and scored.model.steps.size):
+    assessed = records.assessed
+    added = records.totals(assessed.typical)
+    targets = ReviewTargets.of(options, assessed.responses, records.domains.labels, added)
+    plain = ReviewSelection.of(records, targets)
+    if not (targets.is_cautious and assessed.has_alternatives):
         return plain
-    scores, allowance = averaged_scores(records, scored.alternatives(), targets, plain.chosen)
-    allowance.widen(scores, records.domain)
-    return ReviewSelection.ranked(records, targets, scores, plain.below)
+    records, allowance = averaged(records, plain.chosen)
+    return ReviewSelection.of(records, allowance.widened(targets))

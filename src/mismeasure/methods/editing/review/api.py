@@ -9,10 +9,9 @@ from mismeasure.data.arrays import Floats
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.findings import Finding
-from mismeasure.methods.editing.core.prediction import RecordPredictions
-from mismeasure.methods.editing.review.records import ReviewRecords, aligned, domains_of, weights_of
+from mismeasure.methods.editing.core.assessment import Assessment
+from mismeasure.methods.editing.review.domains import aligned
 from mismeasure.methods.editing.review.result import Review
-from mismeasure.methods.editing.review.state import ReviewSelection
 from mismeasure.methods.editing.review.targets import ReviewOptions
 from mismeasure.results.result import recorded
 
@@ -34,20 +33,19 @@ def review(
 
     `observed`, `predicted` and `variance` are frames, series or arrays, with a column for each
     response. The rule is "cautious" if the `variance` of the true values is given, and otherwise
-    "expected". The other arguments are those of a contamination fit's `review`.
+    "expected". The other arguments are those of a fit's `review`.
     """
     dataset = Dataset.open(_as_table(observed))
     # Columns that serve as weights or domains are no responses.
     taken = [option for option in (weights, by) if isinstance(option, str)]
     responses = [name for name in dataset.header.names if name not in taken]
     reported = np.array(dataset.matrix(responses).T, order="C")
-    predictions = RecordPredictions.unknown(dataset.index, reported)
-    predictions.expected[:] = _columns(predicted, "predicted", dataset, responses).T
-    predictions.variance[:] = 0
-    is_reported, is_predicted = ~np.isnan(reported), ~np.isnan(predictions.expected)
+    expected = np.array(_columns(predicted, "predicted", dataset, responses).T, order="C")
+    variances = np.zeros(reported.shape)
+    is_reported, is_predicted = ~np.isnan(reported), ~np.isnan(expected)
     if variance is not None:
-        predictions.variance[:] = _columns(variance, "variance", dataset, responses).T
-        is_invalid = ~(predictions.variance >= 0) & is_reported & is_predicted
+        variances[:] = _columns(variance, "variance", dataset, responses).T
+        is_invalid = ~(variances >= 0) & is_reported & is_predicted
         dataset.refuse(np.asarray(is_invalid.any(axis=0)), "The variance is negative or missing")
     elif rule == "cautious":
         raise InputError("The cautious rule needs the variance of the true values; pass variance=.")
@@ -56,17 +54,18 @@ def review(
     if unscored.any():
         message = "Values without a prediction are not scored, and totals leave them out."
         findings.append(Finding("unscored_rows", message, dataset.rows(unscored)))
-    records = ReviewRecords(
-        responses,
-        predictions,
-        pd.DataFrame(index=dataset.index),
-        weights_of(weights, dataset),
-        *domains_of(by, dataset),
+    assessed = Assessment(
+        dataset=dataset,
+        responses=responses,
+        reported=reported,
+        expected=expected,
+        variance=variances,
         has_variances=variance is not None,
     )
     rule = rule or ("expected" if variance is None else "cautious")
-    options = ReviewOptions(threshold, weights, totals, by, rule, budget)
-    return Review.of(ReviewSelection.of(records, options), findings)
+    return Review.of(
+        assessed, ReviewOptions(threshold, weights, totals, by, rule, budget, (), None), findings
+    )
 
 
 def _as_table(values: Any) -> Any:

@@ -1,12 +1,14 @@
 """Ranking records, and finding how far down the ranking a review must go.
 
-A record's relative error is ε = ω(y − ŷ)/T, with variance ω² Var(y*)/T². After the top m are
-reviewed, the error left in a total is R(m) ± zD(m): the sum of ε over the rest, and the root of
-the sum of their variances. A review stops at the first m from which |R| + zD stays within the
-threshold. The first crossing would be wrong, because errors of opposite sign cancel.
+A record's error is ω(y − ŷ), with variance ω² Var(y*). The error left in a total is R ± zD: R sums
+the errors of the records left out, and D² their variances and the squares of their summed doubts.
+A review leaves records out from the bottom up for as long as |R| + zD stays within the threshold.
+Stopping at the first crossing from the top would be wrong, because errors of opposite sign cancel.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,50 +16,47 @@ from numpy.typing import NDArray
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.compiled import in_place
 
-# A row of `errors` holds p relative errors and then p variances; so does a row of `remaining`.
+# The terms of a record, and of a sum of records. The model's doubts follow.
+ERROR, VARIANCE, FIRST_DOUBT = range(3)
+ROUNDED_BITS = 16  # dropped from a score, so that equal records tie however their sums were ordered
 
-CHUNK = 16_384
 
-
-@in_place
-def add_totals(lines: Floats, weights: Floats, domain: Ints, totals: Floats, sizes: Floats) -> None:
-    """Add up ωŷ and ω|ŷ| by domain. `lines` starts with the expected values."""
-    for i in range(len(domain)):
-        for j in range(totals.shape[1]):
-            value = lines[j, i] * (weights[i] if len(weights) else 1.0)
-            if value == value:
-                totals[domain[i], j] += value
-                sizes[domain[i], j] += abs(value)
+def squared_deviation(sums: Floats) -> Floats:
+    """D², from sums that are (..., terms, p)."""
+    return np.asarray(sums[..., VARIANCE, :] + (sums[..., FIRST_DOUBT:, :] ** 2).sum(axis=-2))
 
 
 @in_place
-def relative_errors(
-    reported: Floats, lines: Floats, weights: Floats, domain: Ints,
-    inverse_totals: Floats, urgency: Floats, caution: float,
-    errors: Floats, score: Floats, suspect: NDArray[np.int8],
+def score_records(
+    reported: Floats, expected: Floats, variance: Floats, p_cell: Floats, weights: Floats,
+    domains: Ints, urgency: Floats, caution: float,
+    local: Floats, score: Floats, suspect: NDArray[np.int8],
 ) -> None:  # fmt: skip
-    """Fill the errors, each record's largest local score, and the response that has it.
+    """Each record's largest score over its totals, and its suspect cell. A gap has no error.
 
-    `lines` starts with p expected values and p variances. A missing value has no error.
+    The suspect has the largest score among the cells that are about the likeliest to be wrong.
     """
     p = len(reported)
-    for i in range(len(domain)):
-        largest, worst = 0.0, -1
+    for i in range(len(weights)):
+        largest = likeliest = 0.0
         for j in range(p):
-            scale = inverse_totals[domain[i], j] * (weights[i] if len(weights) else 1.0)
-            error = scale * (reported[j, i] - lines[j, i])
-            variance = scale * scale * lines[p + j, i]
-            if error != error:
-                error = variance = 0.0
-            errors[i, j], errors[i, p + j] = error, variance
-            local = (error * error + caution * variance) * urgency[domain[i], j] ** 2
-            worst = j if local > largest else worst
-            largest = max(largest, local)
-        score[i], suspect[i] = math.sqrt(largest), worst
+            scale = 0.0
+            for table in range(len(domains)):
+                scale = max(scale, urgency[domains[table, i], j] * weights[i])
+            square = (reported[j, i] - expected[j, i]) ** 2 + caution * variance[j, i]
+            local[j] = scale * math.sqrt(square) if square == square else 0.0
+            largest = max(largest, local[j])
+            if len(p_cell) and local[j] > 0:
+                likeliest = max(likeliest, p_cell[j, i])
+        worst, best = -1, 0.0
+        for j in range(p):
+            if local[j] > best and not (len(p_cell) and p_cell[j, i] < 0.9 * likeliest):
+                worst, best = j, local[j]
+        score[i], suspect[i] = largest, worst
 
 
-def falling_order(score: Floats) -> Ints:
-    """Positions by falling score, ties to the earlier row. Scores are 0 or more.
+def falling_order(score: Floats, tie_keys: Callable[[Ints], list[NDArray[Any]]]) -> Ints:
+    """Positions by falling score. Scores are 0 or more, and `tie_keys` are as for `np.lexsort`.
 
     Sorting integers that carry their position in the low bits is several times faster than an
     argsort, and stays so beyond the cache. Only scores that agree in the bits left need more.
@@ -68,7 +67,8 @@ def falling_order(score: Floats) -> Ints:
     order.sort()
     _unpack(order, low_bits, is_close)
     close = np.flatnonzero(is_close)
-    order[close] = order[close][np.argsort(-score[order[close]], kind="stable")]
+    if len(rows := order[close]):
+        order[close] = rows[np.lexsort([*tie_keys(rows), -score[rows]])]
     return order
 
 
@@ -86,44 +86,28 @@ def _unpack(keys: Ints, low_bits: int, is_close: Bools) -> None:
         keys[i] &= low_bits
 
 
-def last_needed(
-    order: Ints, errors: Floats, domain: Ints, thresholds: Floats, z: float, below: Floats
-) -> Ints:
-    """The lowest place in `order` that each domain must review, or −1.
-
-    `below` sums the errors of any further records, all ranked below those given.
-    """
-    remaining, last = below.copy(), np.full(len(below), -1)
-    # Fetching scattered rows in bulk lets the memory work ahead, which the scan itself cannot.
-    for first in reversed(range(0, len(order), CHUNK)):
-        rows = order[first : first + CHUNK]
-        domains = domain.take(rows) if len(below) > 1 else np.zeros_like(rows)
-        _scan(errors.take(rows, axis=0), domains, first, thresholds, z, remaining, last)
-        if last.min() >= 0:
-            break
-    return last
-
-
 @in_place
-def _scan(
-    errors: Floats, domain: Ints, first: int, thresholds: Floats, z: float,
-    remaining: Floats, last: Ints,
+def walk_up(
+    terms: Floats, domains: Ints, allowed: Floats, caution: Floats,
+    left: Floats, is_closed: Bools, is_needed: Bools,
 ) -> None:  # fmt: skip
-    p = thresholds.shape[1]
-    for i in range(len(domain) - 1, -1, -1):
-        own = domain[i]
-        if last[own] >= 0:
-            continue
-        for j in range(p):
-            remaining[own, j] += errors[i, j]
-            remaining[own, p + j] += errors[i, p + j]
-            slack = thresholds[own, j] - abs(remaining[own, j])
-            if slack < 0 or z * z * remaining[own, p + j] > slack * slack:
-                last[own] = first + i
+    """From the last record to the first: leave it out, or need it and close what it would breach.
 
-
-@in_place
-def add_errors(errors: Floats, group: Ints, sums: Floats) -> None:
-    for i in range(len(group)):
-        for j in range(errors.shape[1]):
-            sums[group[i], j] += errors[i, j]
+    `terms` is (terms, p, rows). `left`, (domains, terms, p), sums the records left out. A record
+    in a closed domain is always needed.
+    """
+    width, p, rows = terms.shape
+    for i in range(rows - 1, -1, -1):
+        for table in range(len(domains)):
+            own = domains[table, i]
+            for j in range(0 if is_closed[own] else p):
+                square = left[own, VARIANCE, j] + terms[VARIANCE, j, i]
+                for term in range(FIRST_DOUBT, width):
+                    square += (left[own, term, j] + terms[term, j, i]) ** 2
+                slack = allowed[own, j] - abs(left[own, ERROR, j] + terms[ERROR, j, i])
+                is_closed[own] |= slack < 0 or caution[own, j] * square > slack * slack
+            is_needed[i] |= is_closed[own]
+        for table in range(0 if is_needed[i] else len(domains)):
+            for term in range(width):
+                for j in range(p):
+                    left[domains[table, i], term, j] += terms[term, j, i]

@@ -1,7 +1,9 @@
 """The records under review: their values, weights and domains, and a line for each."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -9,178 +11,207 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.data.dataset import Dataset
-from mismeasure.data.errors import InputError, quoted
-from mismeasure.methods.editing.core.model import ContaminationModel, ScoredFrame, ScoredRows
-from mismeasure.methods.editing.core.prediction import P_ERROR, RecordPredictions
+from mismeasure.methods.editing.core.assessment import Assessment
+from mismeasure.methods.editing.core.sums import chunks
 from mismeasure.methods.editing.review import ranking
+from mismeasure.methods.editing.review.domains import Domains, weights_of
+from mismeasure.methods.editing.review.names import ROW, RecordNames
+from mismeasure.methods.editing.review.ranking import ERROR, FIRST_DOUBT, ROUNDED_BITS, VARIANCE
 from mismeasure.methods.editing.review.targets import ReviewOptions, ReviewTargets
 
-NO_DOMAIN = "(missing)"
-REASONS = (
-    "{} is far above its expected value",
-    "{} is far below its expected value",
-    "{} is plausible, but large enough for an unseen error to matter",
-    "{} is above its expected value",
-    "{} is below its expected value",
+OTHER_REASONS = (
+    "no sign of error",
+    "nothing reported",
+    "not scored: no prediction",
+    "checked and confirmed",
+    "checked and corrected",
 )
-FAR_ABOVE, FAR_BELOW, INFLUENTIAL, ABOVE, BELOW = range(len(REASONS))
-OTHER_REASONS = ("no sign of error", "nothing reported", "not scored: no prediction")
-NO_SIGN, NOTHING_REPORTED, NOT_SCORED = range(len(OTHER_REASONS))
+NO_SIGN, NOTHING_REPORTED, NOT_SCORED, CONFIRMED, CORRECTED = range(len(OTHER_REASONS))
+INFLUENTIAL = "{} is plausible, but large enough for an unseen error to matter"
 UNLIKELY = 0.1  # below this probability of error, only a record's size can get it selected
 
 
 @dataclass(frozen=True)
+class CheckedRecords:
+    rows: Ints  # rising
+    truth: Floats  # (p, rows): NaN only where a gap stays one
+
+    @classmethod
+    def none(cls, p: int) -> Self:
+        return cls(np.zeros(0, np.intp), np.zeros((p, 0)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __or__(self, other: "CheckedRecords") -> "CheckedRecords":
+        rows, first = np.unique(np.r_[self.rows, other.rows], return_index=True)
+        return CheckedRecords(rows, np.hstack([self.truth, other.truth])[:, first])
+
+    def changed(self, reported: Floats) -> Bools:
+        """(p, rows), from the reports of all the records."""
+        return np.asarray((self.truth != reported[:, self.rows]) & ~np.isnan(self.truth))
+
+
+@dataclass(frozen=True)
 class RecordScores:
-    errors: Floats  # (rows, 2p): relative errors, then their variances
     score: Floats
-    suspect: NDArray[np.int8]  # the response with the largest local score; −1 if all are 0
-
-    def sums(self, group: Ints, groups: int) -> Floats:
-        sums = np.zeros((groups, self.errors.shape[1]))
-        ranking.add_errors(self.errors, group, sums)
-        return sums
-
-    def take(self, rows: Ints) -> "RecordScores":
-        return RecordScores(self.errors[rows], self.score[rows], self.suspect[rows])
+    suspect: NDArray[np.int8]  # a response, or −1 if the score is 0
 
 
 @dataclass(frozen=True)
 class ReviewRecords:
-    responses: Sequence[str]
-    predictions: RecordPredictions
-    ids: pd.DataFrame  # any columns that identify records
-    weights: Floats  # empty if all are 1
-    domain: Ints
-    domains: Sequence[str]
-    model: ContaminationModel | None = None  # if one made the predictions
-    has_variances: bool = True
+    assessed: Assessment
+    names: RecordNames
+    weights: Floats
+    domains: Domains
+    checked: CheckedRecords
+    averaged: Floats | None = None  # expected values and variances to score by, if not the model's
 
     @classmethod
-    def of(cls, scored: ScoredFrame, options: ReviewOptions) -> Self:
-        dataset = scored.dataset
+    def of(cls, assessed: Assessment, options: ReviewOptions) -> Self:
+        dataset = assessed.dataset
         return cls(
-            scored.model.transform.responses,
-            scored.predictions,
-            pd.DataFrame({name: dataset.raw(name) for name in options.ids}, dataset.index),
+            assessed,
+            RecordNames(dataset, options.ids),
             weights_of(options.weights, dataset),
-            *domains_of(options.by, dataset),
-            scored.model,
+            Domains.of(dataset, options.by, options.tables),
+            CheckedRecords.none(len(assessed.responses)),
         )
+
+    def __len__(self) -> int:
+        return len(self.weights)
 
     @property
     def index(self) -> "pd.Index[Any]":
-        return self.predictions.index
+        return self.assessed.dataset.index
 
-    def take(self, rows: Ints) -> Self:
-        return replace(
-            self,
-            predictions=self.predictions.take(rows),
-            ids=self.ids.iloc[rows],
-            weights=self.weights[rows] if len(self.weights) else self.weights,
-            domain=self.domain[rows],
+    @property
+    def term_shape(self) -> tuple[int, int]:
+        return FIRST_DOUBT + self.assessed.n_doubts, len(self.assessed.responses)
+
+    @cached_property
+    def open_weights(self) -> Floats:
+        """0 for a checked record, which has no error left."""
+        if not len(self.checked):
+            return self.weights
+        weights = self.weights.copy()
+        weights[self.checked.rows] = 0
+        return weights
+
+    def totals(self, values: Floats) -> Floats:
+        """(domains, 2, p): weighted sums of `values`, and of their sizes. Checks replace them."""
+        sums = np.zeros((len(self.domains.labels), 2, len(values)))
+        rows, truth = self.checked.rows, self.checked.truth
+        self._add_totals(
+            np.where(np.isnan(truth), values[:, rows], truth) * self.weights[rows], rows, sums
         )
-
-    def totals(self) -> Floats:
-        """(2, domains, p): the sums of the weighted predictions, and of their absolute values."""
-        sums = np.zeros((2, len(self.domains) or 1, len(self.responses)))
-        ranking.add_totals(self.predictions.lines, self.weights, self.domain, *sums)
+        for chunk in chunks(len(self), 2 * len(values)):
+            self._add_totals(values[:, chunk] * self.open_weights[chunk], chunk, sums)
         return sums
 
+    def _add_totals(self, weighted: Floats, rows: Ints | slice, sums: Floats) -> None:
+        weighted[np.isnan(weighted)] = 0
+        self.domains.add(np.stack([weighted, abs(weighted)]), rows, sums)
+
+    @property
+    def _beliefs(self) -> Iterable[Floats]:
+        return (
+            (self.assessed.expected, self.assessed.variance)
+            if self.averaged is None
+            else self.averaged
+        )
+
     def scores(self, targets: ReviewTargets) -> RecordScores:
-        rows, p = len(self.index), len(self.responses)
-        scores = RecordScores(np.empty((rows, 2 * p)), np.empty(rows), np.empty(rows, np.int8))
-        ranking.relative_errors(
-            self.predictions.reported, self.predictions.lines, self.weights, self.domain,
-            targets.inverse_totals, targets.urgency, float(targets.is_cautious),
-            scores.errors, scores.score, scores.suspect,
+        scores = RecordScores(np.empty(len(self)), np.empty(len(self), np.int8))
+        urgency = targets.urgency if targets.is_cautious else abs(targets.inverse_totals)
+        expected, variance = self._beliefs
+        ranking.score_records(
+            self.assessed.reported, expected, variance, self.assessed.p_cell, self.open_weights,
+            self.domains.codes, urgency, float(targets.is_cautious),
+            np.empty(len(expected)), scores.score, scores.suspect,
         )  # fmt: skip
+        scores.score.view(np.int64)[:] &= -1 << ROUNDED_BITS
         return scores
 
-    def error_sums(self, scores: RecordScores, reviewed: Ints) -> Floats:
-        """(2, domains, 2p): the errors and variances of the records left, and of those reviewed."""
-        group, domains = self.domain.copy(), len(self.domains) or 1
-        group[reviewed] += domains
-        return scores.sums(group, 2 * domains).reshape(2, domains, -1)
+    def terms(self, rows: Ints | slice) -> Floats:
+        """(terms, p, rows): weighted errors, their variances and the model's doubts."""
+        expected, variance = self._beliefs
+        errors, weights = (
+            self.assessed.reported[:, rows] - expected[:, rows],
+            self.open_weights[rows],
+        )
+        terms = np.empty((*self.term_shape, len(weights)))
+        np.multiply(errors, weights, out=terms[ERROR])
+        np.multiply(variance[:, rows], weights**2, out=terms[VARIANCE])
+        np.multiply(self.assessed.doubts(rows), weights, out=terms[FIRST_DOUBT:])
+        if (is_gap := np.isnan(errors)).any():
+            np.copyto(terms, 0, where=is_gap)
+        return terms
 
-    def table(self, scores: RecordScores, rank: Any, selected: Bools) -> pd.DataFrame:
-        columns: dict[str, Any] = {"rank": rank, "selected": selected, "score": scores.score.copy()}
-        if self.domains:
-            domains = pd.Index(self.domains)
-            columns["domain"] = pd.Categorical.from_codes(self.domain.copy(), domains)
-        if self.model:
-            columns["p_error"] = self.predictions.column(P_ERROR)
-        responses = pd.Index(self.responses)
-        columns["suspect"] = pd.Categorical.from_codes(scores.suspect.copy(), responses)
-        columns["reason"] = self._reasons(scores, selected)
-        for j, name in enumerate(self.responses):
-            columns[f"reported_{name}"] = self.predictions.reported_column(j)
-            columns[f"predicted_{name}"] = self.predictions.column(j)
+    def sums(self, rows: Ints) -> Floats:
+        """(domains, terms, p)."""
+        sums = np.zeros((len(self.domains.labels), *self.term_shape))
+        for chunk in chunks(len(rows), prod(self.term_shape)):
+            self.domains.add(self.terms(rows[chunk]), rows[chunk], sums)
+        return sums
+
+    def table(
+        self, scores: RecordScores, rank: Any, selected: Bools, rows: Ints | None = None
+    ) -> pd.DataFrame:
+        """Of all the records, which shares the model's arrays; or of these `rows`."""
+        assessed, labels = self.assessed, self.domains.labels
+        own: Any = slice(None) if rows is None else rows
+        columns: dict[str, Any] = {
+            "rank": rank,
+            "selected": selected,
+            "score": scores.score[own].copy(),
+        }
+        if len(labels[0]) == 1:
+            domains = pd.Index([domain for (domain,) in labels])
+            columns["domain"] = pd.Categorical.from_codes(
+                self.domains.codes[0, own].copy(), domains
+            )
+        if assessed.p_error is not None:
+            columns |= assessed.columns("p_error", rows)
+        responses = pd.Index(assessed.responses)
+        columns["suspect"] = pd.Categorical.from_codes(scores.suspect[own].copy(), responses)
+        columns["reason"] = self._reasons(scores.suspect[own], selected, rows)
+        reported, predicted = assessed.columns("reported", rows), assessed.columns("expected", rows)
+        for name in assessed.responses:
+            columns |= {f"reported_{name}": reported[name], f"predicted_{name}": predicted[name]}
         # An identifier that is called "rank" or "score" must not hide ours.
-        taken = {*columns, "row", "reported", "predicted"}
-        ids = {f"{name}_" if name in taken else name: self.ids[name] for name in map(str, self.ids)}
-        return pd.DataFrame(ids | columns, self.index, copy=False)
+        taken = {*columns, ROW, "reported", "predicted"}
+        ids = {
+            f"{name}_" if name in taken else name: self.names.columns[name].array[own]
+            for name in self.names.ids
+        }
+        copied = {name: values.copy() for name, values in ids.items()}
+        return pd.DataFrame(copied | columns, self.index[own], copy=False)
 
-    def _reasons(self, scores: RecordScores, selected: Bools) -> "pd.Categorical[Any]":
+    def _reasons(
+        self, suspect: NDArray[np.int8], selected: Bools, rows: Ints | None
+    ) -> "pd.Categorical[Any]":
         """Few distinct sentences, so that ten million of them cost nothing."""
-        reported, expected = self.predictions.reported, self.predictions.expected
-        scored = self.model and ScoredRows(self.model, self.predictions)
-        labels = [*OTHER_REASONS, *(text.format(y) for y in self.responses for text in REASONS)]
-        codes = np.full(len(self.index), NO_SIGN, np.int16)
-        blank = np.flatnonzero(scores.suspect < 0)
-        is_reported = ~np.isnan(reported[:, blank])
+        assessed, rows = self.assessed, np.arange(len(self)) if rows is None else rows
+        codes = np.full(len(rows), NO_SIGN, np.int32)
+        blank = np.flatnonzero(suspect < 0)
+        is_reported = ~np.isnan(assessed.reported[:, rows[blank]])
         codes[blank[~is_reported.any(axis=0)]] = NOTHING_REPORTED
-        codes[blank[(is_reported & np.isnan(expected[:, blank])).any(axis=0)]] = NOT_SCORED
-        is_notable = selected | scored.outlier if scored else True
-        rows = np.flatnonzero(is_notable & (scores.suspect >= 0))
-        suspect = scores.suspect[rows].astype(np.intp)
-        is_below = reported[suspect, rows] < expected[suspect, rows]
-        kind = np.where(is_below, BELOW, ABOVE)
-        if scored:
-            kind[scored.p_error[rows] < UNLIKELY] = INFLUENTIAL
-            kind = np.where(scored.outlier[rows], np.where(is_below, FAR_BELOW, FAR_ABOVE), kind)
-        codes[rows] = len(OTHER_REASONS) + suspect * len(REASONS) + kind
-        if scored:
-            unit = scored.unit_classes(rows)
-            codes[rows[unit > 0]] = len(labels) + unit[unit > 0] - 1
-            labels += [f"wrong unit: {label}" for label in scored.model.unit_labels[1:]]
-        return pd.Categorical.from_codes(codes, pd.Index(labels))
+        is_unscored = is_reported & np.isnan(assessed.expected[:, rows[blank]])
+        codes[blank[is_unscored.any(axis=0)]] = NOT_SCORED
+        is_changed = self.checked.changed(assessed.reported).any(axis=0)
+        codes[blank[np.isin(rows[blank], self.checked.rows)]] = CONFIRMED
+        codes[blank[np.isin(rows[blank], self.checked.rows[is_changed])]] = CORRECTED
 
-
-def weights_of(weights: Any, dataset: Dataset) -> Floats:
-    if weights is None:
-        return np.zeros(0)
-    if not isinstance(weights, str):
-        dataset, weights = _beside(dataset, weights, "weights"), "weights"
-    return np.require(dataset.weights(weights), requirements=["C", "W"])
-
-
-def domains_of(by: Any, dataset: Dataset) -> tuple[Ints, tuple[str, ...]]:
-    """From column names, or one value for each row. Rows without a domain form their own."""
-    if by is None:
-        return np.zeros(len(dataset), np.intp), ()
-    names = [by] if isinstance(by, str) else by
-    if not (isinstance(names, list | tuple) and 0 < len(names) < len(dataset)):
-        dataset, names = _beside(dataset, by, "by"), ["by"]
-    groups = dataset.groups(*names)
-    if groups.codes.min() >= 0:
-        return np.require(groups.codes, requirements=["C", "W"]), groups.labels
-    return np.where(groups.codes < 0, len(groups.labels), groups.codes), (*groups.labels, NO_DOMAIN)
-
-
-def _beside(dataset: Dataset, values: Any, name: str) -> Dataset:
-    """Values given apart from the data: matched by index if they have one, else by position."""
-    return Dataset.open(pd.DataFrame({name: aligned(values, dataset.index, name)}))
-
-
-def aligned(values: Any, index: "pd.Index[Any]", name: str) -> Any:
-    if not isinstance(values, pd.Series | pd.DataFrame):
-        values = np.asarray(values)
-        if values.ndim not in (1, 2) or len(values) != len(index):
-            raise InputError(f"{name} needs one value for each of the {len(index):,} rows.")
-        return pd.Series(values, index) if values.ndim == 1 else pd.DataFrame(values, index)
-    if values.index.equals(index):
-        return values
-    if not values.index.is_unique or not index.isin(values.index).all():
-        raise InputError(f"The index of {quoted(name)} does not match that of the data.")
-    return values.loc[index]
+        is_notable = True if assessed.p_error is None else selected | assessed.outlier[rows]
+        notable = np.flatnonzero(is_notable & (suspect >= 0))
+        cells = suspect[notable].astype(np.intp)
+        kinds, phrases = assessed.reasons(rows[notable], cells)
+        if assessed.p_error is not None:
+            kinds[assessed.p_error[rows[notable]] < UNLIKELY] = len(phrases)
+        phrases, p = [*phrases, INFLUENTIAL], len(assessed.responses)
+        own, pairs = pd.factorize(kinds * p + cells, sort=True)
+        worded = [phrases[at // p].replace("{}", assessed.responses[at % p], 1) for at in pairs]
+        distinct, labels = pd.factorize(pd.Index([*OTHER_REASONS, *worded]))
+        codes[notable] = distinct[len(OTHER_REASONS) + own]
+        return pd.Categorical.from_codes(codes, labels, validate=False)

@@ -1,37 +1,49 @@
 """A review in sentences and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mismeasure.data.errors import counted
 from mismeasure.data.findings import Finding
-from mismeasure.display.blocks import Block, Table, percent
+from mismeasure.display.blocks import Block, Facts, Table, percent
 from mismeasure.display.summary import Summary
+from mismeasure.methods.editing.review.cycle.audit import Audit
+from mismeasure.methods.editing.review.cycle.stage import ReviewStage
+from mismeasure.methods.editing.review.records import ReviewRecords
 from mismeasure.methods.editing.review.state import ReviewSelection
+from mismeasure.methods.editing.review.targets import ReviewTargets, total_name
 
 SHOWN_RECORDS = 10
 SHOWN_TOTALS = 24
 
 
 def summarise(
-    selection: ReviewSelection, findings: Sequence[Finding], of_fit: Summary | None
+    stage: ReviewStage, cutoff: float, findings: Sequence[Finding], of_fit: Summary | None
 ) -> Summary:
-    blocks: list[Block] = [_totals_table(selection)]
+    selection, blocks = stage.selection, list[Block]()
     if count := min(selection.count, SHOWN_RECORDS):
         title = "Records to review" if count == selection.count else f"The first {count} to review"
-        blocks.insert(0, records_table(selection, title, count))
-    assumed = ["A reviewed record ends up right. Missing values add no error."]
-    if of_fit:
-        blocks, assumed = [*blocks, *of_fit.blocks], [*of_fit.assumptions, *assumed]
-    return Summary("Selective editing", _answer(selection, findings), blocks, assumed)
+        blocks.append(records_table(selection, title, count))
+    is_batch = selection.targets.options.cutoff is not None
+    if not (is_batch or (stage.audit and selection.count)):
+        blocks.append(_totals_table(stage))
+    assumed = ["A checked record ends up right. Missing values add no error."]
+    if not stage.audit:
+        if not is_batch and np.isfinite(cutoff):
+            blocks.append(Facts("For early batches of the next round", {"Cutoff": f"{cutoff:.6g}"}))
+        if of_fit:
+            blocks, assumed = [*blocks, *of_fit.blocks], [*of_fit.assumptions, *assumed]
+    outlook = _audit_answer(stage.audit) if stage.audit else _list_answer(selection, findings)
+    answer = " ".join(filter(None, [_progress(selection.records), outlook]))
+    return Summary("Selective editing", answer, blocks, assumed, steps=tuple(_steps(stage)))
 
 
 def records_table(selection: ReviewSelection, title: str, count: int) -> Table:
     """The top of the ranking, showing only each record's suspect cell."""
     table, responses = selection.first(count), selection.targets.responses
     cell = np.arange(len(table)), table["suspect"].cat.codes.clip(0)
-    shown = table.iloc[:, : selection.records.ids.shape[1]].copy()
+    shown = table.iloc[:, : len(selection.records.names.ids)].copy()
     kept = [name for name in ("domain", "p_error", "suspect") if name in table]
     shown[kept] = table[kept]
     for kind in ("reported", "predicted"):
@@ -46,31 +58,110 @@ def records_table(selection: ReviewSelection, title: str, count: int) -> Table:
     return Table(title, shown, note, {"p_error": "{:.2f}".format})
 
 
-def _answer(selection: ReviewSelection, findings: Sequence[Finding]) -> str:
-    codes, thresholds = {finding.code for finding in findings}, selection.targets.thresholds
+def _progress(records: ReviewRecords) -> str:
+    if not (count := len(records.checked)):
+        return ""
+    changed = np.count_nonzero(records.checked.changed(records.assessed.reported).any(axis=0))
+    return (
+        f"{counted(count, 'record has', 'records have')} been checked, and {changed:,} corrected."
+    )
+
+
+def _goal(targets: ReviewTargets) -> tuple[str, str]:
+    """'each total', '1%'."""
+    thresholds = targets.thresholds
+    within = percent(thresholds.max()) if np.ptp(thresholds) == 0 else "its threshold"
+    return "the total" if thresholds.size == 1 else "each total", within
+
+
+def _list_answer(selection: ReviewSelection, findings: Sequence[Finding]) -> str:
+    codes, targets = {finding.code for finding in findings}, selection.targets
     if "degenerate" in codes:
         return "The model's fit is degenerate, so this ranking means nothing; see the finding."
-    within = percent(thresholds.max()) if np.ptp(thresholds) == 0 else "its threshold"
-    outlook = "is, with 95% confidence," if selection.targets.is_cautious else "is expected to be"
+    count, has_checks, (total, within) = (
+        selection.count,
+        len(selection.records.checked),
+        _goal(targets),
+    )
+    share = percent(count / selection.size)
+    task = f"Review {count:,} of {counted(selection.size, 'record')} ({share})."
+    if has_checks:
+        task = f"Review {count:,} more."
+    if not count:
+        task = "No more need a review." if has_checks else "No record needs a review."
+    if targets.options.cutoff is not None:
+        return f"{task} This batch promises nothing: the review of the full file decides."
+    if count < selection.needed:
+        task = task if count else "The budget is spent."
+        return f"{task} Bringing {total} within {within} would take {selection.needed:,}."
+    outlook = "is, with 95% confidence," if targets.is_cautious else "is expected to be"
     if "gaussian_preferred" in codes:
         outlook = "is, as far as these data can show errors at all,"
-    total = "the total" if thresholds.size == 1 else "each total"
-    if not selection.count and not selection.needed:
-        return f"No record needs a review: the error in {total} {outlook} within {within}."
-    share = percent(selection.count / selection.size)
-    answer = f"Review {selection.count:,} of {counted(selection.size, 'record')} ({share})."
-    if selection.count < selection.needed:
-        return f"{answer} Bringing {total} within {within} would take {selection.needed:,}."
-    return f"{answer} Once they are right, the error left in {total} {outlook} within {within}."
+    start = "Once they are right, the" if count else "The"
+    condition = selection.records.assessed.condition
+    return f"{task} {start} error left in {total} {outlook} within {within}, {condition}."
 
 
-def _totals_table(selection: ReviewSelection) -> Table:
-    remaining = selection.remaining().dropna(axis=1, how="all").reset_index()
-    limits = "; lower and upper bound after with 95% confidence" if "lower" in remaining else ""
+def _audit_answer(audit: Audit) -> str:
+    sample, errors = f"the audit's sample of {counted(audit.n, 'record')}", audit.errors
+    if count := len(audit.pending):
+        task = f"Check {sample}" if count == audit.n else f"Check {count:,} more of {sample}"
+        return f"{task}. Until all are checked, it says nothing about the totals."
+    targets, (total, within) = errors.targets, _goal(errors.targets)
+    start = f"The audit of {counted(audit.n, 'record')} is complete"
+    if errors.are_within_thresholds:
+        return (
+            f"{start}: with 95% confidence, {total} of the corrected data is within {within}, "
+            "whatever the kind of error."
+        )
+    at, j = map(
+        int, np.unravel_index((errors.reach / targets.thresholds).argmax(), errors.reach.shape)
+    )
+    return (
+        f"{start}, and does not show that {total} is within {within}: at 95% confidence, "
+        f"{total_name(targets.responses[j], targets.domains[at])} may be off by "
+        f"{percent(errors.reach[at, j])}."
+    )
+
+
+def _steps(stage: ReviewStage) -> Iterator[str]:
+    selection, audit = stage.selection, stage.audit
+    n_checked = len(selection.records.checked)
+    if selection.lazy_table:
+        return
+    if selection.count:
+        yield "Write a worksheet (--worksheet), fill it in and enter it (--checked, or update)."
+    if selection.count and audit:
+        yield "Check every value of every record, and swap none for another."
+        if audit.is_open_ended:
+            yield "The sample then grows, if that is needed to meet the threshold."
+    elif (
+        selection.count > (batch := max(10, n_checked // 3)) and selection.records.assessed.n_doubts
+    ):
+        yield f"Work from the top, and enter about {batch:,} at a time: the list often shrinks."
+    if selection.count:
+        return
+    if not audit:
+        yield "For a bound that holds for errors of any kind, draw an audit (--audit)."
+    elif not audit.errors.are_within_thresholds:
+        yield "To meet the threshold, go on with this audit without a size (--audit)."
+    if n_checked:
+        yield "Take the corrected data and the log of its changes (--corrected, --log)."
+
+
+def _totals_table(stage: ReviewStage) -> Table:
+    remaining = stage.errors.table().dropna(axis=1, how="all").reset_index()
     note = (
         "before and after are the expected error as a share of the total, without and with "
-        f"the review{limits}."
+        "the review."
     )
+    if stage.audit:
+        note = (
+            "before and after are the estimated error as a share of the corrected total, when the "
+            "audit began and now. lower and upper bound after with 95% confidence."
+        )
+    elif "lower" in remaining:
+        note += " lower and upper are the model's own 95% limits, and hold no further than it does."
     if len(remaining) > SHOWN_TOTALS:
         note = f"The {SHOWN_TOTALS} worst of {len(remaining):,}. {note}"
         remaining = remaining.loc[remaining["before"].abs().nlargest(SHOWN_TOTALS).index]

@@ -13,7 +13,6 @@ import pandas as pd
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.compiled import in_place
 
-MAX_RESPONSES = 30
 _STRATUM_BITS = 31
 
 
@@ -39,10 +38,10 @@ class SortedCells:
     census: CellCensus
 
     @classmethod
-    def of(cls, x: Floats, z: Floats, stratum: Ints | None, centre: Floats) -> Self:
+    def of(cls, x: Floats, z: Floats, stratum: Ints, centre: Floats) -> Self:
         """From x, (rows, q), and z, (p, rows), with NaN for what is missing."""
         p = len(z)
-        keys = np.zeros(len(x), np.intp) if stratum is None else stratum.copy()
+        keys = stratum.copy()
         _mark_observed(x, z, keys)
         cell, kinds = pd.factorize(keys, size_hint=1024)
         order = np.argsort(kinds)

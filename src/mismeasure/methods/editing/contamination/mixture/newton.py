@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.algebra import invert_information
 from mismeasure.inference.compiled import in_place
 from mismeasure.inference.optimise import newton_step
-from mismeasure.methods.editing.core.likelihood import BlockSums
+from mismeasure.methods.editing.contamination.mixture.likelihood import BlockSums
 
 MAX_SHARED_STEP = 1.5
 FIRST_DAMPING = 0.1
@@ -56,19 +56,32 @@ class Arrowhead:
         covariance[:, k:, k:] = shared
         return covariance
 
-    def steps(self, normal: Floats, free: Bools) -> Floats:
-        """Standard normal draws, (draws, parameters), given the covariance of the estimates."""
+    def steps(self, normal: Floats, free: Bools, pairs: Ints) -> Floats:
+        """Standard normal draws, (draws, parameters), given the covariance of the estimates.
+
+        Blocks and their axes take the draws in an order that the data sets, so that the steps are
+        the same in any order of rows, responses or levels.
+        """
         blocks, k, _ = self.metric.shape
         solved, shared = self._eliminate(np.broadcast_to(np.eye(k), self.metric.shape), free)
+        # A step on the diagonal of Φ moves Σ twice as far, in one entry in place of two.
+        scale = np.where(pairs[0] == pairs[1], 2**0.5, 1)
         try:
-            within = np.linalg.cholesky(solved[:, :k])
+            whitener = np.linalg.inv(np.linalg.cholesky(self.metric * scale * scale[:, None]))
+            within = whitener @ self.sums.information[:, :k, :k] @ whitener.mT
+            precisions, axes = np.linalg.eigh(within)
             between = np.linalg.cholesky(shared[free][:, free])
         except np.linalg.LinAlgError:
             return normal[:0]
+        if not (precisions > 0).all():
+            return normal[:0]
+        axes = whitener.mT @ axes / np.sqrt(precisions)[:, None]
+        axes *= np.where(self.sums.information[:, k : k + 1, :k] @ axes < 0, -1, 1)
+        place = precisions.sum(axis=1).argsort().argsort()
         move = np.zeros((len(normal), len(free)))
         move[:, free] = normal[:, blocks * k :][:, free] @ between.T
         move = move.clip(-MAX_SHARED_STEP, MAX_SHARED_STEP)
-        own = normal[:, : blocks * k].reshape(-1, blocks, k).swapaxes(0, 1) @ within.mT
+        own = normal[:, : blocks * k].reshape(-1, blocks, k).swapaxes(0, 1)[place] @ axes.mT
         own -= move @ solved[:, k:]
         steps = np.hstack([own.swapaxes(0, 1).reshape(len(normal), -1), move])
         return steps if np.isfinite(steps).all() else normal[:0]

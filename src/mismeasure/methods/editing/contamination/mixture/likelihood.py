@@ -17,10 +17,17 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.compiled import in_place, subroutine
-from mismeasure.methods.editing.core import posterior
-from mismeasure.methods.editing.core.cells import SortedCells
-from mismeasure.methods.editing.core.parameters import EditingParameters
-from mismeasure.methods.editing.core.posterior import CLASS, DISTANCE, PROJECTOR, RIGHT, RUN, WRONG
+from mismeasure.methods.editing.contamination.mixture import posterior
+from mismeasure.methods.editing.contamination.mixture.cells import SortedCells
+from mismeasure.methods.editing.contamination.mixture.parameters import EditingParameters
+from mismeasure.methods.editing.contamination.mixture.posterior import (
+    CLASS,
+    DISTANCE,
+    PROJECTOR,
+    RIGHT,
+    RUN,
+    WRONG,
+)
 
 
 @dataclass(frozen=True)

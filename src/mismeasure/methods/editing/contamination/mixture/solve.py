@@ -11,10 +11,10 @@ from mismeasure.data.arguments import real_number, whole_number
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.errors import InputError, check_fraction
 from mismeasure.inference.optimise import Convergence, Point, maximise
-from mismeasure.methods.editing.core.cells import CellCensus
-from mismeasure.methods.editing.core.likelihood import BlockSums
-from mismeasure.methods.editing.core.newton import Arrowhead
-from mismeasure.methods.editing.core.parameters import (
+from mismeasure.methods.editing.contamination.mixture.cells import CellCensus
+from mismeasure.methods.editing.contamination.mixture.likelihood import BlockSums
+from mismeasure.methods.editing.contamination.mixture.newton import Arrowhead
+from mismeasure.methods.editing.contamination.mixture.parameters import (
     FIRST_UNIT,
     LOG_ALPHA,
     LOGIT_RATE,

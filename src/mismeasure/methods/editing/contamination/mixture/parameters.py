@@ -103,6 +103,14 @@ class EditingParameters:
         coef, factor = here.coef + step.coef @ here.factor.mT, here.factor @ step.factor
         return type(self)(coef, factor, target[-len(self.shared) :], self.shifts).packed()
 
+    def moved(self, step: Floats) -> Self:
+        """Like `retract`, but to Σ = L exp(Φ + Φ′) L′, which ignores the order of responses."""
+        local = self.unpacked(step)
+        values, vectors = np.linalg.eigh(local.factor + local.factor.mT)
+        turned = np.linalg.cholesky(vectors * np.exp(values)[:, None] @ vectors.mT)
+        coef = self.coef + local.coef @ self.factor.mT
+        return type(self)(coef, self.factor @ turned, self.shared + local.shared, self.shifts)
+
     def jacobian(self, uncentre: Floats) -> Floats:
         """(blocks, k, k): `uncentre @ B` by response and the lower triangle of Σ, by (D, Φ)."""
         blocks, q, p = self.coef.shape

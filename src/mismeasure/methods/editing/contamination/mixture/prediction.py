@@ -5,73 +5,44 @@ prediction mixes these, on the reported scale, over errors and classes of unit e
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.compiled import in_place, subroutine
-from mismeasure.methods.editing.core import posterior
-from mismeasure.methods.editing.core.parameters import EditingParameters
-from mismeasure.methods.editing.core.posterior import CLASS, DISTANCE, PROJECTOR, RIGHT, RUN, WRONG
-from mismeasure.methods.editing.core.transform import EditingFrame
+from mismeasure.methods.editing.contamination.mixture import posterior
+from mismeasure.methods.editing.contamination.mixture.frame import MixtureFrame
+from mismeasure.methods.editing.contamination.mixture.parameters import EditingParameters
+from mismeasure.methods.editing.contamination.mixture.posterior import (
+    CLASS,
+    DISTANCE,
+    PROJECTOR,
+    RIGHT,
+    RUN,
+    WRONG,
+)
+from mismeasure.methods.editing.core.transform import MAX_LOG
 
-MAX_LOG = 340.0  # the square of its exponential is still finite
 P_ERROR, MAHALANOBIS, UNIT_CLASS = range(-3, 0)
 _MEAN, _VARIANCE = range(2)
 
 
-@dataclass(frozen=True)
-class RecordPredictions:
-    """Reported values, and what is believed of the true ones. Each line has an entry for a record.
+def blank_lines(p: int, rows: int) -> Floats:
+    """p expected values, p variances, P(error), squared distance and class of unit error."""
+    return np.full((2 * p + 3, rows), np.nan)
 
-    `lines` holds p expected values, p variances, and then a model's P(error), squared Mahalanobis
-    distance and likeliest class of unit error.
-    """
 
-    index: "pd.Index[Any]"
-    reported: Floats  # (p, rows)
-    lines: Floats  # (2p + 3, rows)
-
-    @classmethod
-    def unknown(cls, index: "pd.Index[Any]", reported: Floats) -> Self:
-        return cls(index, reported, np.full((2 * len(reported) + 3, len(index)), np.nan))
-
-    @property
-    def expected(self) -> Floats:
-        return self.lines[: len(self.reported)]
-
-    @property
-    def variance(self) -> Floats:
-        return self.lines[len(self.reported) : P_ERROR]
-
-    def column(self, line: int) -> "pd.Series[float]":
-        """A line for the user. pandas copies it only if they write to it."""
-        return self._frames[0].iloc[:, line]
-
-    def reported_column(self, response: int) -> "pd.Series[float]":
-        return self._frames[1].iloc[:, response]
-
-    @cached_property
-    def _frames(self) -> list[pd.DataFrame]:
-        parts = self.lines, self.reported
-        return [pd.DataFrame(part.T, self.index, copy=False) for part in parts]
-
-    def take(self, rows: Ints) -> Self:
-        return type(self)(self.index[rows], self.reported.take(rows, 1), self.lines.take(rows, 1))
-
-    def fill(self, frame: EditingFrame, block_of_cell: Ints, parameters: EditingParameters) -> None:
-        """Predict the cells whose block is not −1."""
-        _, q, p = parameters.coef.shape
-        classes, cells = len(parameters.shifts), frame.cells
-        _predict(
-            cells.x, cells.z, *cells.runs(block_of_cell), cells.origin, self.reported, frame.offset,
-            *parameters.for_kernels(), frame.transform.is_lognormal, self.lines,
-            *posterior.work_arrays(classes, q, p), np.empty((2, 2 * classes, RUN)),
-        )  # fmt: skip
+def fill_lines(
+    lines: Floats, frame: MixtureFrame, block_of_cell: Ints, parameters: EditingParameters
+) -> None:
+    """Predict the cells whose block is not −1."""
+    _, q, p = parameters.coef.shape
+    classes, cells = len(parameters.shifts), frame.cells
+    _predict(
+        cells.x, cells.z, *cells.runs(block_of_cell), cells.origin, frame.reported, frame.offset,
+        *parameters.for_kernels(), frame.transform.is_lognormal, lines,
+        *posterior.work_arrays(classes, q, p), np.empty((2, 2 * classes, RUN)),
+    )  # fmt: skip
 
 
 @in_place

@@ -1,0 +1,1 @@
+"""The two-normal mixture: its likelihood, its search and its predictions."""

@@ -1,0 +1,196 @@
+"""The model with known parameters, and what it says about any rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.dataset import Dataset
+from mismeasure.data.errors import counted, listing, printable
+from mismeasure.data.findings import Finding
+from mismeasure.data.records import Among, Axes
+from mismeasure.methods.editing.core.assessment import Assessment, OrdinaryValues
+from mismeasure.methods.editing.core.covariates import CovariateMoments, RowRegression
+from mismeasure.methods.editing.core.transform import MAX_LOG, EditingTransform, logged_columns
+from mismeasure.methods.editing.kinds.catalogue import (
+    SEVERAL,
+    SIGN,
+    ZERO,
+    ErrorKind,
+    ErrorShares,
+    error_classes,
+    kinds_with,
+)
+from mismeasure.methods.editing.kinds.learning import learnt_shares
+from mismeasure.methods.editing.kinds.posterior import PlacedRows, RowPosterior, in_chunks
+from mismeasure.methods.editing.kinds.sample import ReportedRows
+from mismeasure.methods.editing.kinds.zeros import ZerosAndSigns
+
+LIKELY = 0.5
+
+
+@dataclass(frozen=True)
+class EditingModel:
+    """Block 0 is the fit of all rows together. The strata with a fit of their own follow."""
+
+    transform: EditingTransform
+    coef: Annotated[Floats, Axes("blocks", "coefficients", "responses")]
+    sigma: Annotated[Floats, Axes("blocks", "responses", "responses")]
+    block_of_stratum: Annotated[Ints, Axes("strata and none"), Among("blocks")]
+    moments: CovariateMoments
+    zeros: ZerosAndSigns
+    factors: tuple[float, ...]  # the user's own kinds of error
+    shares: Annotated[Floats, Axes("kinds")]
+    sight: Annotated[Floats, Axes("responses")]  # errors by a smaller factor do not stand out
+
+    @property
+    def kinds(self) -> tuple[ErrorKind, ...]:
+        return kinds_with(self.factors)
+
+    def place(self, rows: ReportedRows) -> PlacedRows:
+        block, coef = self.block_of_stratum[rows.stratum], self.transform.with_offset(self.coef)
+        regression = RowRegression.of(rows.x, block, coef, self.sigma, self.moments)
+        return PlacedRows(rows.reported, regression, rows.flags)
+
+    def assess(self, dataset: Dataset, rows: ReportedRows | None = None) -> "KindsAssessment":
+        placed = self.place(rows or ReportedRows.of(self.transform, dataset))
+        return KindsAssessment.of(
+            self, dataset, placed, ErrorShares.unchecked(self.kinds, self.shares)
+        )
+
+    def _lengths(self) -> dict[str, int]:
+        if not all(factor > 0 for factor in self.factors):
+            raise ValueError("a factor must be above 0")
+        formula, q = self.transform.design.formula, len(self.transform.design.names)
+        return {
+            "coefficients": q,
+            "responses": len(self.transform.responses),
+            "strata": len(self.transform.strata),
+            "strata and none": len(self.transform.strata) + 1,
+            "moments": 1 + q + bool(formula.offsets),
+            "flag coefficients": 2 + len(logged_columns(formula)),
+            "kinds": len(self.kinds),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class KindsAssessment(Assessment):
+    model: EditingModel
+    placed: PlacedRows
+    shares: ErrorShares
+    p_error: Floats
+    cell_lines: Floats  # (2, p, rows): the typical value, and the probability of an error
+    likeliest: NDArray[np.int16]  # as in `RowPosterior`
+
+    @classmethod
+    def of(
+        cls, model: EditingModel, dataset: Dataset, placed: PlacedRows, shares: ErrorShares
+    ) -> Self:
+        lines, p_error = np.empty((4, *placed.reported.shape)), np.empty(len(dataset))
+        likeliest = np.empty(placed.reported.shape, np.int16)
+        for chunk, part in in_chunks(placed, model.zeros, shares):
+            lines[0, :, chunk], lines[1, :, chunk] = part.expected, part.variance
+            lines[2, :, chunk], lines[3, :, chunk] = part.typical, part.p_cell
+            p_error[chunk], likeliest[:, chunk] = part.p_error, part.likeliest
+        return cls(
+            dataset=dataset,
+            responses=model.transform.responses,
+            covariate_columns=model.transform.covariate_columns,
+            reported=placed.reported,
+            expected=lines[0],
+            variance=lines[1],
+            p_error=p_error,
+            model=model,
+            placed=placed,
+            shares=shares,
+            cell_lines=lines[2:],
+            likeliest=likeliest,
+        )
+
+    @property
+    def condition(self) -> str:
+        named = zip(self.model.sight, self.responses, strict=True)
+        factors = listing(f"{factor:,.1f} in {printable(name)}" for factor, name in named)
+        return (
+            f"as to errors that stand out. Those under a factor of {factors} do not, nor do lost "
+            "minus signs, or false zeros where zeros are common. Only an audit bounds them"
+        )
+
+    @property
+    def typical(self) -> Floats:
+        return np.asarray(self.cell_lines[0])
+
+    @property
+    def p_cell(self) -> Floats:
+        return np.asarray(self.cell_lines[1])
+
+    @cached_property
+    def outlier(self) -> Bools:
+        return self.p_error > LIKELY
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        learnt = [kind for kind in self.shares.kinds if kind.cells]
+        return [Finding("shared_error", self._about_shared(kind)) for kind in learnt]
+
+    def _about_shared(self, kind: ErrorKind) -> str:
+        cells = sorted(set(chain(*kind.cells)))
+        names = (
+            listing(printable(self.responses[j]) for j in cells)
+            if all(kind.cells)
+            else "all values"
+        )
+        return (
+            f"Checks found the same error again and again: {kind.name} in {names}, "
+            f"{counted(len(kind.cells), 'record')}. The list now looks for more. It may have one "
+            "cause, such as a tax or a wrong period, that can be mended at the source."
+        )
+
+    @property
+    def n_doubts(self) -> int:
+        return len(self.shares.kinds)
+
+    def doubts(self, rows: Ints | slice) -> Floats:
+        return RowPosterior(self.placed.take(rows), self.model.zeros, self.shares).doubts
+
+    def informed(self, rows: Ints, truth: Floats) -> Self:
+        shares = learnt_shares(self.shares, self.model.zeros, self.placed.take(rows), truth)
+        return self.of(self.model, self.dataset, self.placed, shares)
+
+    def ordinary(self) -> OrdinaryValues:
+        regression = self.placed.regression
+        size, p_zero = np.exp(regression.centre.clip(None, MAX_LOG)), np.zeros_like(self.reported)
+        for chunk, part in in_chunks(self.placed, self.model.zeros, self.shares):
+            median, variance = part.unreported
+            np.copyto(size[:, chunk], median * np.exp(variance / 2), where=median > 0)
+            p_zero[:, chunk] = part.p_zero
+        return OrdinaryValues(size, size * np.sqrt(regression.variances), p_zero)
+
+    def reasons(self, rows: Ints, suspect: Ints) -> tuple[Ints, list[str]]:
+        kinds, classes = self.shares.kinds, error_classes(self.shares.kinds, len(self.responses))
+        phrases = [kind.phrase for kind in kinds[: SEVERAL + 1]]
+        n_cells = classes.cells.sum(axis=1).repeat(np.diff(classes.starts))
+        for kind, count in zip(classes.kind, n_cells, strict=True):
+            phrases.append(
+                kinds[kind].phrase + (", like the record's other values" if count > 1 else "")
+            )
+        return self.likeliest[suspect, rows].astype(np.intp), phrases
+
+    def flagged_kinds(self) -> Ints:
+        """The likeliest kind of error in each outlier, and −1 for other rows."""
+        rows, kinds = np.flatnonzero(self.outlier), np.full(len(self.dataset), -1, np.int16)
+        classes = error_classes(self.shares.kinds, len(self.responses))
+        likeliest = self.likeliest[self.p_cell[:, rows].argmax(axis=0), rows]
+        kinds[rows] = np.r_[ZERO, SIGN, SEVERAL, classes.kind][likeliest]
+        return kinds.astype(np.intp)
+
+    def _about_rows(self) -> dict[str, Any]:
+        names = pd.Index([kind.name for kind in self.shares.kinds])
+        kinds = pd.Categorical.from_codes(self.flagged_kinds(), names, validate=False)
+        return super()._about_rows() | {"error_kind": kinds}

@@ -1,0 +1,80 @@
+"""Zeros and signs, of which logarithms say nothing. Each is judged by how usual it is.
+
+How often a response is 0, or negative, is a logistic regression on its expected size and on which
+covariates are 0 or less.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from mismeasure.data.arrays import Bools, Floats
+from mismeasure.data.records import Axes
+from mismeasure.methods.editing.kinds.catalogue import SIGN, USUAL_KINDS, ZERO
+
+COMMON_ZEROS = 0.15  # above this share, by size, a zero is little evidence of an error
+COMMON_DISCOUNT = 20.0
+LEAST_TRUE = 0.1  # the part of the zeros or negative values that is always taken to be real
+INTERCEPT_RIDGE = 0.01  # keeps the odds finite where there are none at all
+NEWTON_STEPS = 30
+
+
+@dataclass(frozen=True)
+class ZerosAndSigns:
+    # Of the log odds of a zero and of a negative value: the intercept, size, and then the flags.
+    coef: Annotated[Floats, Axes(2, "responses", "flag coefficients")]
+    are_common: Annotated[Bools, Axes("responses")]  # zeros
+
+    @classmethod
+    def fit(cls, reported: Floats, centre: Floats, flags: Bools, counts: Floats) -> Self:
+        coef, are_common = np.zeros((2, len(reported), 2 + len(flags))), []
+        for j, (values, size) in enumerate(zip(reported, centre, strict=True)):
+            middle = np.average(size, weights=counts)
+            x = np.vstack([np.ones(len(size)), size - middle, flags])
+            coef[0, j] = _logistic(x, values == 0, counts * ~np.isnan(values))
+            coef[1, j] = _logistic(x, values < 0, counts * (abs(values) > 0))
+            by_size = counts * np.exp(size - size.max())
+            are_common.append(np.average(expit(coef[0, j] @ x), weights=by_size) > COMMON_ZEROS)
+            coef[:, j, 0] -= middle * coef[:, j, 1]
+        return cls(coef, np.array(are_common))
+
+    def probability(self, kind: int, centre: Floats, flags: Bools) -> Floats:
+        """(p, rows): that a cell is reported as 0, for ZERO, or as negative, for SIGN."""
+        coef = self.coef[kind]
+        log_odds = coef[:, :1] + coef[:, 1:2] * centre
+        for slopes, flag in zip(coef[:, 2:].T, flags, strict=True):
+            log_odds += slopes[:, None] * flag
+        return np.asarray(1 / (1 + np.exp(-log_odds.clip(-30, 30))))
+
+    def zero_ratios(self, reported: Floats, usual: Floats) -> Floats:
+        """The likelihood of each cell if it is a false zero, over that if it is right."""
+        ratios = (reported == 0) * (1 - usual) / _true_part(usual, ZERO)
+        return np.asarray(ratios / np.where(self.are_common, COMMON_DISCOUNT, 1)[:, None])
+
+    def sign_ratios(self, reported: Floats, usual: Floats) -> Floats:
+        true = _true_part(usual, SIGN)
+        odds = true / (1 - true)
+        return np.asarray((reported > 0) * odds + (reported < 0) / odds)
+
+
+def _true_part(usual: Floats, kind: int) -> Floats:
+    return np.maximum(usual - USUAL_KINDS[kind].prior, LEAST_TRUE * usual)
+
+
+def _logistic(x: Floats, is_event: Bools, weights: Floats) -> Floats:
+    """With a ridge of 1 on the slopes."""
+    events, coef = weights @ is_event, np.zeros(len(x))
+    coef[0] = logit((events + 0.1) / (weights.sum() + 0.2))
+    if not events:
+        return coef
+    ridge = np.r_[INTERCEPT_RIDGE, np.ones(len(x) - 1)]
+    for _ in range(NEWTON_STEPS):
+        chance = expit(coef @ x)
+        information = (x * weights * chance * (1 - chance)) @ x.T + np.diag(ridge)
+        step = np.linalg.solve(information, x @ (weights * (is_event - chance)) - ridge * coef)
+        coef += step / max(1.0, abs(step).max() / 2)
+        if abs(step).max() < 1e-6:
+            break
+    return coef

@@ -1,1 +1,0 @@
-"""Fitting and reviewing data that is too large for memory."""
