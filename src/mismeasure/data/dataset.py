@@ -55,6 +55,11 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.index)
 
+    def of_chosen_rows(self) -> Self:
+        """Records that were picked from a table: the last is no total, whatever it holds."""
+        self._converter.may_hold_total = False
+        return self
+
     def take(self, keep: Bools) -> Self:
         """Some of the rows. Messages still name them as the user knows them."""
         if keep.all():

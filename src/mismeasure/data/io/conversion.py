@@ -27,6 +27,7 @@ class Converter:
 
     def __init__(self, source: Source) -> None:
         self.named: list[str] = []  # columns that may show which decimal mark the source uses
+        self.may_hold_total = True
         self._source = source
         self._missing_codes = MISSING_NUMBER.union(source.missing)
         self._converted: dict[int, Floats] = {}
@@ -165,6 +166,8 @@ class Converter:
 
     def _refuse_total(self, names: Sequence[str], values: Floats) -> None:
         """Refuse a last row of numbers, even above some footnotes, that sums the others."""
+        if not self.may_hold_total:
+            return
         start = max(len(values) - FOOTNOTE_ROWS, 0)
         at = start + int(np.flatnonzero(~np.isnan(values[start:]).all(axis=1)).max(initial=0))
         last, others = values[at], values[:at]

@@ -1,7 +1,7 @@
 """Reported values, and what is believed of the true ones: all that a review knows of a model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -32,6 +32,9 @@ class Assessment:
     reported: Floats
     expected: Floats
     variance: Floats
+    typical: Floats | None = None  # what adds up to the totals, if not the expected values
+    # The probability that each cell is wrong; empty where errors hit whole records.
+    p_cell: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     has_variances: bool = True
     has_alternatives: bool = False
     p_error: Floats | None = None
@@ -41,16 +44,6 @@ class Assessment:
     def condition(self) -> str:
         """What a promise about the totals rests on, as the end of its sentence."""
         return "if the predictions are right on average. Only an audit can test that"
-
-    @property
-    def typical(self) -> Floats:
-        """The values that add up to the totals."""
-        return self.expected
-
-    @property
-    def p_cell(self) -> Floats:
-        """The probability that each cell is wrong; empty where errors hit whole records."""
-        return np.zeros((0, 0))
 
     @property
     def outlier(self) -> Bools:
@@ -65,9 +58,8 @@ class Assessment:
     def n_doubts(self) -> int:
         return 0
 
-    def doubts(self, rows: Ints | slice) -> Floats:
-        """(n_doubts, p, rows): errors of `expected` that all rows share, in standard deviations."""
-        return np.zeros((0, *self.reported[:, rows].shape))
+    def doubts(self, rows: Ints | slice, weights: Floats, out: Floats) -> None:
+        """Fill (n_doubts, p, rows) with the weighted errors of `expected` that all rows share."""
 
     def alternatives(self) -> Iterator["Assessment"]:
         """By models that fit the data about as well."""

@@ -93,15 +93,14 @@ class RowRegression:
 def fitted_values(x: Floats, block: Ints, coef: Floats) -> Floats:
     """(p, rows): B′x, with the coefficients of each row's block."""
     fitted = np.empty((coef.shape[2], len(block)))
-    _multiply(x, block, np.require(coef, requirements=["C", "W"]), fitted)
+    _fill_fitted(x, block, np.require(coef, requirements=["C", "W"]), fitted)
     return fitted
 
 
 @in_place
-def _multiply(x: Floats, block: Ints, coef: Floats, fitted: Floats) -> None:
-    for i in range(len(block)):
-        for j in range(len(fitted)):
-            total = 0.0
-            for a in range(len(x)):
-                total += x[a, i] * coef[block[i], a, j]
-            fitted[j, i] = total
+def _fill_fitted(x: Floats, block: Ints, coef: Floats, fitted: Floats) -> None:
+    for j in range(len(fitted)):
+        for a in range(len(x)):
+            for i in range(len(block)):
+                so_far = fitted[j, i] if a else 0.0
+                fitted[j, i] = so_far + x[a, i] * coef[np.uint64(block[i]), a, j]

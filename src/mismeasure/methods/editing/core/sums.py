@@ -9,15 +9,18 @@ from mismeasure.inference.compiled import in_place
 
 
 @in_place
-def add_by_group(terms: Floats, group: Ints, sums: Floats) -> None:
-    """Add `terms`, (width, rows), to `sums`, (groups, width)."""
+def add_by_group(terms: Floats, group: Ints, sums: Floats, sizes: Floats) -> None:
+    """Add `terms`, (width, rows), to `sums`, (groups, width); their sizes too, if there is room."""
     for i in range(len(group)):
-        own = sums[group[i]]
+        own = np.uint64(group[i])
         for term in range(len(terms)):
-            own[term] += terms[term, i]
+            sums[own, term] += terms[term, i]
+            if len(sizes):
+                sizes[own, term] += abs(terms[term, i])
 
 
 def chunks(count: int, width: int) -> Iterator[slice]:
     """Runs of rows so short that `width` numbers for each stay in the processor's cache."""
-    step = int(np.clip(2**16 // width, 256, 8_192))
+    # Whole vectors leave no slow remainder, and an odd number spreads lines over the cache.
+    step = 64 * (int(np.clip(2**10 // width, 4, 128)) | 1)
     return (slice(first, min(first + step, count)) for first in range(0, count, step))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mismeasure.data.arguments import as_names, real_number
-from mismeasure.data.dataset import Data
+from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_limit
 from mismeasure.data.partitions import Partitions
 from mismeasure.methods.editing.core.assessment import AnyAssessment, AssessedPartitions
@@ -58,19 +58,23 @@ def editing(
         sample, census = FittedSample.joined(samples, transform), reduce(add, censuses)
         model = fitting.fit_model(transform, sample, factors)
         assessed = AssessedPartitions(model.assess, rows, transform.columns)
+        # The sample says how many stand out, which spares a pass.
+        judged = model.assess(Dataset.open({"count": sample.counts}), sample.rows)
+        flagged, n_judged = fitting.flagged_by_kind(judged, sample.counts), int(sample.counts.sum())
     else:
         reported = ReportedRows.of(transform, dataset, x)
         sample, census = fitting.survey_part(transform, dataset, reported)
         model = fitting.fit_model(transform, sample, factors)
-        assessed = model.assess(dataset, reported)
+        assessed = judged = model.assess(dataset, reported)
+        flagged, n_judged = fitting.flagged_by_kind(judged), len(dataset)
     return EditingFit(
         estimates=fitting.estimates_of(model),
         nobs=census.row_count.used,
         row_count=census.row_count,
         model=model,
         stratum_counts=census.by_stratum[:-1],
-        n_sampled=int(sample.counts.sum()),
-        flagged=fitting.flagged_by_kind(model, sample),
+        n_judged=n_judged,
+        flagged=flagged,
         findings=(
             *findings.about_the_model(model),
             *findings.about_the_census(census, transform),

@@ -19,8 +19,7 @@ SHARED_PRIOR = 0.02
 SAME_FACTOR = 0.02  # logs of factors that are this near are taken for one
 
 
-@dataclass(frozen=True)
-class ErrorKind:
+class ErrorKind(NamedTuple):
     name: str
     phrase: str  # what such an error looks like, with {} for the cell
     prior: float  # the share of records, before any data

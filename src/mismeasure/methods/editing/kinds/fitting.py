@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mismeasure.data.arrays import Ints
+from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_limit, counted, quoted
 from mismeasure.data.formula.design import refuse_aliased
@@ -10,10 +10,10 @@ from mismeasure.inference.estimates import Estimates, Parameter, Role
 from mismeasure.methods.editing.core.covariates import CovariateMoments, RowRegression
 from mismeasure.methods.editing.core.transform import EditingTransform
 from mismeasure.methods.editing.kinds.catalogue import kinds_with
-from mismeasure.methods.editing.kinds.model import EditingModel
+from mismeasure.methods.editing.kinds.model import EditingModel, KindsAssessment
 from mismeasure.methods.editing.kinds.posterior import log_residuals
 from mismeasure.methods.editing.kinds.sample import FittedSample, ReportedRows, RowCensus
-from mismeasure.methods.editing.kinds.solve import BlockRows
+from mismeasure.methods.editing.kinds.solve import STEPS, BlockRows
 from mismeasure.methods.editing.kinds.zeros import ZerosAndSigns
 
 SMALLEST_STRATUM = 5  # usable rows
@@ -43,7 +43,6 @@ def fit_model(
     is_usable = rows.has_covariates & rows.has_values
     everyone = _block_rows(transform, sample, np.where(is_usable, 0, -1))
     _refuse_unfit(transform, everyone)
-    solutions = [everyone.solve(kinds)]
 
     n_strata = len(transform.strata)
     seen = (abs(rows.reported) > 0) * is_usable * sample.counts
@@ -52,9 +51,11 @@ def fit_model(
     is_own[-1] = False
     block_of_stratum = np.where(is_own, is_own.cumsum(), 0)
     block = block_of_stratum[rows.stratum]
+    # Beside strata, the fit of all rows only stands in for a few, and need not be as exact.
+    solutions = [everyone.solve(kinds, STEPS // 4 if is_own.any() else STEPS)]
     if is_own.any():
         strata = _block_rows(transform, sample, np.where(is_usable, block - 1, -1))
-        solutions.append(strata.solve(kinds))
+        solutions.append(strata.solve(kinds, STEPS))
     coef = np.concatenate([solution.coef for solution in solutions])
     sigma = np.concatenate([solution.sigma for solution in solutions])
 
@@ -99,7 +100,6 @@ def estimates_of(model: EditingModel) -> Estimates:
     return Estimates.normal(parameters, values, np.full((len(values),) * 2, np.nan))
 
 
-def flagged_by_kind(model: EditingModel, sample: FittedSample) -> Ints:
-    dataset = Dataset.open({"count": sample.counts})
-    kinds = model.assess(dataset, sample.rows).flagged_kinds()
-    return np.bincount(kinds + 1, sample.counts, len(model.kinds) + 1)[1:].astype(np.intp)
+def flagged_by_kind(assessed: KindsAssessment, counts: Floats | None = None) -> Ints:
+    n_kinds = len(assessed.shares.kinds)
+    return np.bincount(assessed.flagged_kinds + 1, counts, n_kinds + 1)[1:].astype(np.intp)

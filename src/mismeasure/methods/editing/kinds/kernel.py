@@ -13,131 +13,84 @@ A log-t has no mean, hence the cap on v.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Self
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.data.arrays import Bools, Floats
 from mismeasure.inference.compiled import in_place, inlined, subroutine
-from mismeasure.methods.editing.core.covariates import RowRegression
 from mismeasure.methods.editing.kinds.catalogue import (
     SEVERAL,
     SEVERAL_VARIANCE,
+    ErrorClasses,
     ErrorShares,
     error_classes,
 )
+from mismeasure.methods.editing.kinds.sweep import SweptRows, swept_product
 
 DF = 4.0
-# The lines of `work`.
-_INVERSE, _PULL, _STIFFNESS, _RATIO, _SHIFT, _SPREAD, _MEAN, _SQUARE, _BEST, _LINES = range(10)
+# The lines of `work`: of a row, of a set of cells, of a class, and sums over a set's classes.
+_INVERSE, _BEST, _PULL, _STIFFNESS, _RATIO, _SHIFT, _SPREAD, _CHANGE, _SUMS = range(9)
 # The planes of `cells`, each a sum over the classes that touch a cell.
 CHANCE, SQUARE, SHIFT, _PLANES = range(4)
 
 
-@dataclass(frozen=True)
-class SweptRows:
-    """Each row's Σ, swept on its observed cells.
+class Detail(IntEnum):
+    """How much of `ClassSums` is filled."""
 
-    That leaves −K between observed cells, the slopes of each gap on them, and between gaps their
-    conditional covariance.
-    """
-
-    matrix: Floats  # (p, p, rows)
-    variances: Floats  # (p, rows): Σ's own diagonal
-    observed: Floats  # (p, rows): 1 or 0
-    count: Floats  # of observed cells
-    determinant: Floats  # of Σ over them
-
-    @classmethod
-    def of(cls, regression: RowRegression, is_observed: Bools) -> Self:
-        p, rows = is_observed.shape
-        observed = is_observed.astype(np.float64, "C")
-        matrix = regression.sigma.transpose(1, 2, 0).take(regression.which, 2)
-        swept = cls(matrix, matrix.diagonal().T.copy(), observed, observed.sum(0), np.ones(rows))
-        _sweep(matrix, observed, swept.determinant, np.empty((p + 1, rows)))
-        return swept
-
-    def times(self, residuals: Floats) -> Floats:
-        """For a gap, its conditional mean; for an observed cell, −e. Gaps must hold 0."""
-        return np.asarray(np.einsum("jki,ki->ji", self.matrix, residuals))
-
-    def distance(self, residuals: Floats, product: Floats) -> Floats:
-        return np.asarray(-np.einsum("ji,ji->i", residuals, product).clip(None, 0))
+    RATIOS = 0
+    CHANGES = 1
+    ALL = 2
 
 
-@in_place
-def _sweep(matrix: Floats, observed: Floats, determinant: Floats, column: Floats) -> None:
-    p, _, rows = matrix.shape
-    for j in range(p):
-        for i in range(rows):
-            column[p, i] = observed[j, i] / matrix[j, j, i]
-            determinant[i] *= matrix[j, j, i] if observed[j, i] else 1.0
-        for a in range(p):
-            high, low = max(a, j), min(a, j)
-            for i in range(rows):
-                column[a, i] = matrix[high, low, i]
-        # With this entry, one formula serves the pivot's own row and column too.
-        for i in range(rows):
-            column[j, i] -= 1.0
-        for a in range(p):
-            for b in range(a + 1):
-                for i in range(rows):
-                    matrix[a, b, i] -= column[a, i] * column[b, i] * column[p, i]
-        for i in range(rows):
-            matrix[j, j, i] -= 2.0 * observed[j, i]
-    for a in range(p):
-        for b in range(a):
-            for i in range(rows):
-                matrix[b, a, i] = matrix[a, b, i]
-
-
-@dataclass(frozen=True)
-class ClassSums:
-    """Sums over the classes. Without `moments`, only the ratios are filled."""
-
+class ClassSums(NamedTuple):
     ratios: Floats  # (kinds, rows): L
-    change: Floats  # (kinds, p, rows): θL (E f − 1)
+    changes: Floats  # (kinds, p, rows): θL (E f − 1)
     cells: Floats  # (planes, p, rows): θL, θL E(f − 1)² and θ̄L m
     likeliest: Floats  # the class, or −1 for "several"
+    product: Floats  # and the distance, as from `swept_product`
     distance: Floats
-    product: Floats  # as from `SweptRows.times`
 
-    @classmethod
-    def of(cls, swept: SweptRows, residuals: Floats, shares: ErrorShares, moments: bool) -> Self:
-        (p, rows), kinds = residuals.shape, len(shares.kinds)
-        product, held = swept.times(residuals), p if moments else 0
-        sums = cls(
-            np.zeros((kinds, rows)),
-            np.zeros((kinds, held, rows)),
-            np.zeros((_PLANES, held, rows)),
-            np.full(rows, -1.0),
-            swept.distance(residuals, product),
-            product,
-        )
-        _weigh(
-            swept.matrix, swept.variances, swept.observed, swept.count, swept.determinant,
-            residuals, product, sums.distance,
-            *error_classes(shares.kinds, p), shares.shares, shares.undiscounted,
-            sums.ratios, sums.change, sums.cells, sums.likeliest, np.zeros((_LINES, rows)),
-        )  # fmt: skip
-        return sums
+
+def class_sums(
+    swept: SweptRows, residuals: Floats, shares: ErrorShares, detail: Detail
+) -> ClassSums:
+    (p, rows), kinds = residuals.shape, len(shares.kinds)
+    sums = ClassSums(
+        np.zeros((kinds, rows)),
+        np.zeros((kinds if detail else 0, p, rows)),
+        np.zeros((_PLANES if detail == Detail.ALL else 0, p, rows)),
+        np.full(rows, -1.0),
+        *swept_product(swept, residuals),
+    )
+    classes, work = error_classes(shares.kinds, p), np.zeros((_SUMS + _PLANES, rows))
+    _weigh(swept, residuals, classes, np.stack([shares.shares, shares.undiscounted], 1), sums, work)
+    return sums
 
 
 @inlined
-def _exp(x: float) -> float:
-    """The library's exp would stop a loop from vectorising. Exact to 1e-12 up to ±30."""
-    y = min(max(x, -300.0), 300.0) / 1024
-    e = 1 + y * (1 + y / 2 * (1 + y / 3 * (1 + y / 4 * (1 + y / 5 * (1 + y / 6 * (1 + y / 7))))))
-    for _ in range(10):
-        e *= e
-    return e
+def exp(x: float) -> float:
+    """The library's would stop a loop from vectorising. Right to 1e-10, and capped at e^±300."""
+    x = min(max(x, -300.0), 300.0)
+    twos = np.rint(x / math.log(2))
+    return _small_exp(x - twos * math.log(2)) * float(
+        np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
+    )
+
+
+@inlined
+def _small_exp(x: float) -> float:
+    square = x * x
+    low = 1 + x + square * (1 / 2 + x / 6)
+    high = 1 / 24 + x / 120 + square * (1 / 720 + x / 5040 + square * (1 / 40320 + x / 362880))
+    return low + square * square * high
 
 
 @inlined
 def _t_ratio(ratio: float, count: float) -> float:
     """ratio^((4 + count)/2), for a count below 32."""
-    power, base, bits = ratio * ratio, math.sqrt(ratio), np.int32(count)
+    power, base, bits = ratio * ratio, math.sqrt(ratio), np.int64(count)
     for bit in range(5):
         power *= base if bits >> bit & 1 else 1.0
         base *= base
@@ -146,60 +99,62 @@ def _t_ratio(ratio: float, count: float) -> float:
 
 @in_place
 def _weigh(
-    matrix: Floats, variances: Floats, observed: Floats, count: Floats, determinant: Floats,
-    residuals: Floats, product: Floats, distance: Floats,
-    sets: Bools, starts: Ints, kind: Ints, laws: Floats, shares: Floats, undiscounted: Floats,
-    ratios: Floats, change: Floats, cells: Floats, likeliest: Floats, work: Floats,
-) -> None:  # fmt: skip
+    swept: SweptRows,
+    residuals: Floats,
+    classes: ErrorClasses,
+    shares: Floats,
+    sums: ClassSums,
+    work: Floats,
+) -> None:
+    """`shares` holds θ and θ̄ for each kind."""
     p, rows = residuals.shape
-    held = cells.shape[1]
-    _several(variances, observed, count, determinant, residuals, distance, ratios[SEVERAL], work)
+    _several(swept, residuals, sums.distance, sums.ratios[SEVERAL], work)
     for i in range(rows):
-        work[_BEST, i] = shares[SEVERAL] * ratios[SEVERAL, i]
-        work[_INVERSE, i] = 1 / max(count[i], 1.0)
-    for j in range(held):
+        work[_BEST, i] = shares[SEVERAL, 0] * work[_RATIO, i]
+        work[_INVERSE, i] = 1 / max(swept.n_observed[i], 1.0)
+    for j in range(p if len(sums.changes) else 0):
+        variances = swept.variances[j]
         for i in range(rows):
-            kept = SEVERAL_VARIANCE / (variances[j, i] + SEVERAL_VARIANCE)
+            kept = SEVERAL_VARIANCE / (variances[i] + SEVERAL_VARIANCE)
             work[_SHIFT, i] = kept * residuals[j, i]
-            work[_SPREAD, i] = min(kept * variances[j, i] * work[_PULL, i], 1.0)
-        _factor_moments(work)
-        _add(
-            work, observed[j], shares[SEVERAL], undiscounted[SEVERAL], change[SEVERAL, j], cells, j
-        )
-    for s in range(len(sets)):
-        _direction(matrix, observed, product, sets[s], work)
-        for c in range(starts[s], starts[s + 1]):
-            k = kind[c]
-            _one_class(laws[c], count, distance, work)
-            for i in range(rows):
-                ratios[k, i] += work[_RATIO, i]
-            if not held:
-                continue
-            share = shares[k]
-            for i in range(rows):
-                odds = share * work[_RATIO, i]
-                likeliest[i] = c if odds > work[_BEST, i] else likeliest[i]
-                work[_BEST, i] = max(odds, work[_BEST, i])
-            _factor_moments(work)
-            for j in range(p):
-                if sets[s, j]:
-                    _add(work, observed[j], share, undiscounted[k], change[k, j], cells, j)
+            work[_SPREAD, i] = min(kept * variances[i] * work[_PULL, i], 1.0)
+        _moments(shares[SEVERAL], len(sums.cells) > 0, work)
+        _add(work[_CHANGE], swept.observed[j], sums.changes[SEVERAL, j])
+        _hand_over(work, swept.observed[j], sums.cells, j)
+        _clear(work)
+    for s in range(len(classes.cells)):
+        cells = classes.cells[s]
+        _direction(swept, sums.product, cells, work)
+        for c in range(classes.starts[s], classes.starts[s + 1]):
+            k = classes.kind[c]
+            _one_class(classes.laws[c], swept.n_observed, sums.distance, sums.ratios[k], work)
+            if len(sums.cells):
+                _keep_likeliest(c, shares[k, 0], work, sums.likeliest)
+            if len(sums.changes):
+                _moments(shares[k], len(sums.cells) > 0, work)
+                for j in range(p):
+                    if cells[j]:
+                        _add(work[_CHANGE], swept.observed[j], sums.changes[k, j])
+        for j in range(p):
+            if cells[j]:
+                _hand_over(work, swept.observed[j], sums.cells, j)
+        _clear(work)
 
 
 @subroutine
 def _several(
-    variances: Floats, observed: Floats, count: Floats, determinant: Floats, residuals: Floats,
-    distance: Floats, ratio: Floats, work: Floats,
-) -> None:  # fmt: skip
+    swept: SweptRows, residuals: Floats, distance: Floats, ratio: Floats, work: Floats
+) -> None:
     """Unrelated errors in all cells: a t density with a diagonal scale. Leaves (4 + d*)/(n + 2)."""
-    p, rows = residuals.shape
+    (p, rows), count = residuals.shape, swept.n_observed
     for i in range(rows):
-        ratio[i] = determinant[i]
+        ratio[i] = swept.determinant[i]
     for j in range(p):
+        variances, observed = swept.variances[j], swept.observed[j]
         for i in range(rows):
-            precision = 1 / (variances[j, i] + SEVERAL_VARIANCE)
+            precision = 1 / (variances[i] + SEVERAL_VARIANCE)
             work[_PULL, i] += residuals[j, i] * residuals[j, i] * precision
-            ratio[i] *= precision if observed[j, i] else 1.0
+            ratio[i] *= precision if observed[i] else 1.0
     for i in range(rows):
         gain = _t_ratio((DF + distance[i]) / (DF + work[_PULL, i]), count[i])
         ratio[i] = math.sqrt(ratio[i]) * gain if count[i] > 1 else 0.0
@@ -209,9 +164,9 @@ def _several(
 
 
 @subroutine
-def _direction(matrix: Floats, observed: Floats, product: Floats, a: Bools, work: Floats) -> None:
+def _direction(swept: SweptRows, product: Floats, a: Bools, work: Floats) -> None:
     """a′e and a′Ka."""
-    p, rows = product.shape
+    (p, rows), observed = product.shape, swept.observed
     for i in range(rows):
         work[_PULL, i] = work[_STIFFNESS, i] = 0.0
     for j in range(p):
@@ -220,14 +175,13 @@ def _direction(matrix: Floats, observed: Floats, product: Floats, a: Bools, work
         for i in range(rows):
             work[_PULL, i] -= observed[j, i] * product[j, i]
         for k in range(j + 1):
-            if a[k]:
-                times = 2.0 if k < j else 1.0
-                for i in range(rows):
-                    work[_STIFFNESS, i] -= times * observed[j, i] * observed[k, i] * matrix[j, k, i]
+            line, times = swept.matrix[j, k], 2.0 if k < j else 1.0
+            for i in range(rows if a[k] else 0):
+                work[_STIFFNESS, i] -= times * observed[j, i] * observed[k, i] * line[i]
 
 
 @subroutine
-def _one_class(law: Floats, count: Floats, distance: Floats, work: Floats) -> None:
+def _one_class(law: Floats, count: Floats, distance: Floats, ratios: Floats, work: Floats) -> None:
     """L, with its part of the kind's share; m; and v."""
     shift, variance, outright, divided = law[0], law[1], law[2], law[3]
     for i in range(len(count)):
@@ -238,27 +192,48 @@ def _one_class(law: Floats, count: Floats, distance: Floats, work: Floats) -> No
         work[_RATIO, i] = part * math.sqrt(g) * _t_ratio((DF + distance[i]) / left, n)
         work[_SHIFT, i] = shift + variance * u * g
         work[_SPREAD, i] = min(variance * g * left / (n + DF - 2), 1.0)
+    for i in range(len(count)):
+        ratios[i] += work[_RATIO, i]
 
 
 @subroutine
-def _factor_moments(work: Floats) -> None:
-    """E f − 1 and E(f − 1)²."""
-    for i in range(work.shape[1]):
-        mean = _exp(work[_SPREAD, i] / 2 - work[_SHIFT, i])
-        work[_MEAN, i] = mean - 1
-        work[_SQUARE, i] = (mean - 1) ** 2 + mean * mean * (_exp(work[_SPREAD, i]) - 1)
+def _keep_likeliest(c: int, share: float, work: Floats, likeliest: Floats) -> None:
+    for i in range(len(likeliest)):
+        odds = share * work[_RATIO, i]
+        likeliest[i] = c if odds > work[_BEST, i] else likeliest[i]
+        work[_BEST, i] = max(odds, work[_BEST, i])
 
 
 @subroutine
-def _add(
-    work: Floats, observed: Floats, share: float, undiscounted: float,
-    change: Floats, cells: Floats, j: int,
-) -> None:  # fmt: skip
-    for i in range(len(observed)):
-        odds = share * work[_RATIO, i] * observed[i]
-        change[i] += odds * work[_MEAN, i]
-        cells[CHANCE, j, i] += odds
-    for i in range(len(observed)):
-        ratio = work[_RATIO, i] * observed[i]
-        cells[SQUARE, j, i] += share * ratio * work[_SQUARE, i]
-        cells[SHIFT, j, i] += undiscounted * ratio * work[_SHIFT, i]
+def _moments(shares: Floats, has_planes: bool, work: Floats) -> None:
+    """θL (E f − 1); and the class's part of each plane."""
+    share, undiscounted, rows = shares[0], shares[1], work.shape[1]
+    for i in range(rows):
+        work[_CHANGE, i] = exp(work[_SPREAD, i] / 2 - work[_SHIFT, i]) - 1
+    for i in range(rows if has_planes else 0):
+        ratio, change = work[_RATIO, i], work[_CHANGE, i]
+        square = change**2 + (change + 1) ** 2 * (_small_exp(work[_SPREAD, i] / 2) ** 2 - 1)
+        work[_SUMS + CHANCE, i] += share * ratio
+        work[_SUMS + SQUARE, i] += share * ratio * square
+        work[_SUMS + SHIFT, i] += undiscounted * ratio * work[_SHIFT, i]
+    for i in range(rows):
+        work[_CHANGE, i] *= share * work[_RATIO, i]
+
+
+@subroutine
+def _add(values: Floats, observed: Floats, total: Floats) -> None:
+    for i in range(len(total)):
+        total[i] += values[i] * observed[i]
+
+
+@subroutine
+def _hand_over(work: Floats, observed: Floats, cells: Floats, j: int) -> None:
+    for plane in range(len(cells)):
+        _add(work[_SUMS + plane], observed, cells[plane, j])
+
+
+@subroutine
+def _clear(work: Floats) -> None:
+    for plane in range(_PLANES):
+        for i in range(work.shape[1]):
+            work[_SUMS + plane, i] = 0.0

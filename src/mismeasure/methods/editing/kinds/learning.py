@@ -60,7 +60,7 @@ def learnt_shares(
     most = np.maximum([kind.most_learnt for kind in kinds], prior)
     shares = ErrorShares(kinds, prior, prior, found)
     for _ in range(ROUNDS):
-        exposure = sum(part.evidence.sum(axis=1) for _, part in in_chunks(checked, zeros, shares))
+        exposure = sum(part.evidence for _, part in in_chunks(checked, zeros, shares))
         learnt = np.minimum((1 + found) / (1 / prior + exposure), most)
         shares = ErrorShares(kinds, learnt, np.maximum(learnt, prior), found)
     return shares

@@ -27,6 +27,7 @@ from mismeasure.methods.editing.kinds.catalogue import (
     error_classes,
     kinds_with,
 )
+from mismeasure.methods.editing.kinds.kernel import Detail
 from mismeasure.methods.editing.kinds.learning import learnt_shares
 from mismeasure.methods.editing.kinds.posterior import PlacedRows, RowPosterior, in_chunks
 from mismeasure.methods.editing.kinds.sample import ReportedRows
@@ -85,32 +86,30 @@ class KindsAssessment(Assessment):
     placed: PlacedRows
     shares: ErrorShares
     p_error: Floats
-    cell_lines: Floats  # (2, p, rows): the typical value, and the probability of an error
     likeliest: NDArray[np.int16]  # as in `RowPosterior`
 
     @classmethod
     def of(
         cls, model: EditingModel, dataset: Dataset, placed: PlacedRows, shares: ErrorShares
     ) -> Self:
-        lines, p_error = np.empty((4, *placed.reported.shape)), np.empty(len(dataset))
-        likeliest = np.empty(placed.reported.shape, np.int16)
+        names, shape = ("expected", "variance", "typical", "p_cell"), placed.reported.shape
+        lines: dict[str, Any] = {name: np.empty(shape) for name in names}
+        p_error, likeliest = np.empty(len(dataset)), np.empty(shape, np.int16)
         for chunk, part in in_chunks(placed, model.zeros, shares):
-            lines[0, :, chunk], lines[1, :, chunk] = part.expected, part.variance
-            lines[2, :, chunk], lines[3, :, chunk] = part.typical, part.p_cell
+            for name in names:
+                lines[name][:, chunk] = getattr(part.cells, name)
             p_error[chunk], likeliest[:, chunk] = part.p_error, part.likeliest
         return cls(
             dataset=dataset,
             responses=model.transform.responses,
             covariate_columns=model.transform.covariate_columns,
             reported=placed.reported,
-            expected=lines[0],
-            variance=lines[1],
             p_error=p_error,
             model=model,
             placed=placed,
             shares=shares,
-            cell_lines=lines[2:],
             likeliest=likeliest,
+            **lines,
         )
 
     @property
@@ -121,14 +120,6 @@ class KindsAssessment(Assessment):
             f"as to errors that stand out. Those under a factor of {factors} do not, nor do lost "
             "minus signs, or false zeros where zeros are common. Only an audit bounds them"
         )
-
-    @property
-    def typical(self) -> Floats:
-        return np.asarray(self.cell_lines[0])
-
-    @property
-    def p_cell(self) -> Floats:
-        return np.asarray(self.cell_lines[1])
 
     @cached_property
     def outlier(self) -> Bools:
@@ -156,8 +147,11 @@ class KindsAssessment(Assessment):
     def n_doubts(self) -> int:
         return len(self.shares.kinds)
 
-    def doubts(self, rows: Ints | slice) -> Floats:
-        return RowPosterior(self.placed.take(rows), self.model.zeros, self.shares).doubts
+    def doubts(self, rows: Ints | slice, weights: Floats, out: Floats) -> None:
+        posterior = RowPosterior(
+            self.placed.take(rows), self.model.zeros, self.shares, Detail.CHANGES
+        )
+        posterior.doubts(weights, out)
 
     def informed(self, rows: Ints, truth: Floats) -> Self:
         shares = learnt_shares(self.shares, self.model.zeros, self.placed.take(rows), truth)
@@ -167,9 +161,8 @@ class KindsAssessment(Assessment):
         regression = self.placed.regression
         size, p_zero = np.exp(regression.centre.clip(None, MAX_LOG)), np.zeros_like(self.reported)
         for chunk, part in in_chunks(self.placed, self.model.zeros, self.shares):
-            median, variance = part.unreported
-            np.copyto(size[:, chunk], median * np.exp(variance / 2), where=median > 0)
-            p_zero[:, chunk] = part.p_zero
+            unreported, p_zero[:, chunk] = part.cells.unreported, part.p_zero
+            np.copyto(size[:, chunk], unreported, where=unreported > 0)
         return OrdinaryValues(size, size * np.sqrt(regression.variances), p_zero)
 
     def reasons(self, rows: Ints, suspect: Ints) -> tuple[Ints, list[str]]:
@@ -182,15 +175,16 @@ class KindsAssessment(Assessment):
             )
         return self.likeliest[suspect, rows].astype(np.intp), phrases
 
-    def flagged_kinds(self) -> Ints:
+    @cached_property
+    def flagged_kinds(self) -> NDArray[np.int8]:
         """The likeliest kind of error in each outlier, and −1 for other rows."""
-        rows, kinds = np.flatnonzero(self.outlier), np.full(len(self.dataset), -1, np.int16)
+        rows, kinds = np.flatnonzero(self.outlier), np.full(len(self.dataset), -1, np.int8)
         classes = error_classes(self.shares.kinds, len(self.responses))
         likeliest = self.likeliest[self.p_cell[:, rows].argmax(axis=0), rows]
         kinds[rows] = np.r_[ZERO, SIGN, SEVERAL, classes.kind][likeliest]
-        return kinds.astype(np.intp)
+        return kinds
 
     def _about_rows(self) -> dict[str, Any]:
         names = pd.Index([kind.name for kind in self.shares.kinds])
-        kinds = pd.Categorical.from_codes(self.flagged_kinds(), names, validate=False)
+        kinds = pd.Categorical.from_codes(self.flagged_kinds.copy(), names, validate=False)
         return super()._about_rows() | {"error_kind": kinds}

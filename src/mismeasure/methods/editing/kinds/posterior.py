@@ -5,18 +5,28 @@ A record has at most one error of size. Its zeros and signs are judged apart, ce
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.inference.compiled import in_place
 from mismeasure.methods.editing.core.covariates import RowRegression
 from mismeasure.methods.editing.core.sums import chunks
-from mismeasure.methods.editing.core.transform import MAX_LOG
 from mismeasure.methods.editing.kinds.catalogue import SEVERAL, SIGN, ZERO, ErrorShares
-from mismeasure.methods.editing.kinds.kernel import CHANCE, DF, SHIFT, SQUARE, ClassSums, SweptRows
-from mismeasure.methods.editing.kinds.zeros import ZerosAndSigns
+from mismeasure.methods.editing.kinds.kernel import (
+    CHANCE,
+    DF,
+    SHIFT,
+    SQUARE,
+    ClassSums,
+    Detail,
+    class_sums,
+    exp,
+)
+from mismeasure.methods.editing.kinds.sweep import SweptRows, swept_product, swept_rows
+from mismeasure.methods.editing.kinds.zeros import ZerosAndSigns, sign_ratio, zero_ratio
 
 
 @dataclass(frozen=True)
@@ -31,131 +41,161 @@ class PlacedRows:
         return type(self)(self.reported[:, rows], self.regression.take(rows), self.flags[:, rows])
 
 
+class CellBeliefs(NamedTuple):
+    """Each is (p, rows). A cell's own error is a false zero or a wrong sign."""
+
+    expected: Floats
+    variance: Floats
+    typical: Floats  # for totals: a small chance that a wild value is right would swamp the mean
+    p_cell: Floats
+    p_own: Floats
+    own_slope: Floats  # of `expected`, by the log of that error's share
+    unreported: Floats  # for a zero or a gap, the expected size of a value in its place
+
+
 class RowPosterior:
-    """Arrays are (p, rows) unless they say otherwise."""
+    """With less than `Detail.ALL`, only `evidence` and `doubts` hold."""
 
-    def __init__(self, rows: PlacedRows, zeros: ZerosAndSigns, shares: ErrorShares) -> None:
-        self._shares, self._centre = shares, rows.regression.centre
-        self._reported = np.nan_to_num(rows.reported)
-        self._is_gap, self._is_observed = np.isnan(rows.reported), self._reported != 0
-        self._residuals = log_residuals(self._reported, self._centre)
-        self._swept = SweptRows.of(rows.regression, self._is_observed)
-        self._sums = ClassSums.of(self._swept, self._residuals, shares, moments=True)
-        # P(kind) is θL times this.
-        self._scale = 1 / (1 + shares.undiscounted @ self._sums.ratios)
-        self._change = self._sums.change.sum(axis=0) * self._scale  # E f − 1, but for the sign
-
-        self._p_negative = zeros.probability(SIGN, self._centre, rows.flags)
-        self._sign_evidence = self._evidence(
-            SIGN, zeros.sign_ratios(self._reported, self._p_negative)
+    def __init__(
+        self, rows: PlacedRows, zeros: ZerosAndSigns, shares: ErrorShares, detail: Detail
+    ) -> None:
+        reported, centre = rows.reported.copy(), rows.regression.centre.copy()
+        flags = rows.flags.copy()
+        self._shares, self._is_observed = shares, abs(reported) > 0
+        self._values = np.where(self._is_observed, reported, 0)
+        if not (is_whole := self._is_observed.all()) and (reported == 0).any():
+            detail = Detail.ALL
+        swept, residuals = (
+            swept_rows(rows.regression, self._is_observed),
+            log_residuals(reported, centre),
         )
-        self._p_sign = shares.shares[SIGN] * self._sign_evidence
-        self.p_zero = self._zero_evidence = np.zeros_like(self._reported)
-        if not self._is_observed.all():
-            self.p_zero = zeros.probability(ZERO, self._centre, rows.flags)
-            self._zero_evidence = self._evidence(
-                ZERO, zeros.zero_ratios(rows.reported, self.p_zero)
-            )
-        self._p_false_zero = shares.shares[ZERO] * self._zero_evidence
-
-    def _evidence(self, kind: int, ratios: Floats) -> Floats:
-        return np.asarray(ratios / (1 + self._shares.undiscounted[kind] * ratios))
+        self._sums = sums = class_sums(swept, residuals, shares, detail)
+        self._scale = 1 / (1 + shares.undiscounted @ sums.ratios)  # P(kind) is θL times this
+        self._change = sums.changes.sum(axis=0) * self._scale  # E f − 1, but for the sign
+        self._planes = sums.cells * self._scale
+        self.cells = CellBeliefs(*np.zeros((len(CellBeliefs._fields), *reported.shape)))
+        p_negative = zeros.usual(SIGN, centre, flags)
+        odds = np.stack([shares.shares, shares.undiscounted], axis=1)
+        _believe_values(
+            self._values, p_negative, odds[SIGN], self._change, self._planes, self.cells
+        )
+        self.p_zero = np.zeros(reported.shape)
+        if detail == Detail.ALL and not is_whole:
+            self.p_zero = zeros.usual(ZERO, centre, flags)
+            # A value in place of a zero or a gap goes by the others, less their own errors.
+            product, distance = swept_product(swept, residuals - self._planes[SHIFT])
+            _believe_blanks(
+                reported, self.p_zero, p_negative, zeros.are_common, odds[ZERO],
+                swept, centre + product, distance, self.cells,
+            )  # fmt: skip
 
     @property
     def evidence(self) -> Floats:
-        """(kinds, rows): the expected number of errors of each kind, for each unit of its share."""
-        evidence = self._sums.ratios * self._scale
-        evidence[ZERO], evidence[SIGN] = self._zero_evidence.sum(0), self._sign_evidence.sum(0)
+        """(kinds,): the expected number of errors, for each unit of a kind's share."""
+        evidence, shares = self._sums.ratios @ self._scale, self._shares.shares
+        evidence[ZERO] = self.cells.p_own[~self._is_observed].sum() / shares[ZERO]
+        evidence[SIGN] = self.cells.p_own[self._is_observed].sum() / shares[SIGN]
         return evidence
-
-    @cached_property
-    def _shift(self) -> Floats:
-        return np.asarray(self._sums.cells[SHIFT] * self._scale)
-
-    @cached_property
-    def unreported(self) -> tuple[Floats, Floats]:
-        """The median size of a value in place of a zero or a gap, and the variance of its log."""
-        if self._is_observed.all():
-            return np.zeros_like(self._reported), np.zeros_like(self._reported)
-        # The other cells count as they would be without their own errors.
-        mended = self._residuals - self._shift
-        product = self._swept.times(mended)
-        widening = (DF + self._swept.distance(mended, product)) / (self._swept.count + DF - 2)
-        median = np.exp(np.minimum(self._centre + product, MAX_LOG)) * ~self._is_observed
-        return median, (self._swept.matrix.diagonal().T * widening).clip(0, 1)
-
-    @cached_property
-    def _unreported_moments(self) -> tuple[Floats, Floats]:
-        """The mean and the mean square of the truth behind zeros and gaps."""
-        if self._is_observed.all():
-            return self.unreported
-        median, variance = self.unreported
-        p_value = np.where(self._is_gap, 1 - self.p_zero, self._p_false_zero)
-        widening = np.exp(variance)
-        mean = p_value * (1 - 2 * self._p_negative) * median * np.sqrt(widening)
-        return mean, p_value * (median * widening) ** 2
-
-    @property
-    def expected(self) -> Floats:
-        factor = (1 - 2 * self._p_sign) * (1 + self._change)
-        return np.asarray(self._reported * factor + self._unreported_moments[0])
-
-    @property
-    def variance(self) -> Floats:
-        of_size = self._sums.cells[SQUARE] * self._scale - self._change**2
-        of_sign = 4 * self._p_sign * (1 - self._p_sign) * (1 + self._change) ** 2
-        mean, square = self._unreported_moments
-        return np.asarray((self._reported**2 * (of_size + of_sign) + square - mean**2).clip(0))
-
-    @property
-    def typical(self) -> Floats:
-        """For totals: a small chance that a wild value is right would swamp the mean."""
-        in_place_of_zero = self.unreported[0] * (self._p_false_zero > 0.5)
-        return np.asarray(self._reported * np.exp(-self._shift) + in_place_of_zero)
-
-    @cached_property
-    def _p_size(self) -> Floats:
-        return np.asarray(self._sums.cells[CHANCE] * self._scale)
-
-    @property
-    def p_cell(self) -> Floats:
-        return np.asarray(self._p_size + (1 - self._p_size) * self._p_sign + self._p_false_zero)
-
-    @cached_property
-    def _p_kind(self) -> Floats:
-        """(kinds, rows), of the errors of size."""
-        return np.asarray(self._shares.shares[:, None] * self._sums.ratios * self._scale)
 
     @property
     def p_error(self) -> Floats:
-        """(rows,)."""
-        cells_are_right = (1 - self._p_sign - self._p_false_zero).prod(axis=0)
-        return np.asarray(1 - (1 - self._p_kind.sum(axis=0)) * cells_are_right)
+        of_size = self._shares.shares @ self._sums.ratios * self._scale
+        return np.asarray(1 - (1 - of_size) * (1 - self.cells.p_own).prod(axis=0))
 
     @property
-    def likeliest(self) -> Ints:
+    def likeliest(self) -> NDArray[np.int16]:
         """Each cell's likeliest error: ZERO, SIGN, SEVERAL, or a class counted on from there."""
-        of_size = self._sums.likeliest.astype(np.intp) + SEVERAL + 1
-        of_values = np.where(self._p_sign > self._p_size, SIGN, of_size)
-        return np.where(self._is_observed, of_values, ZERO)
+        of_size = self._sums.likeliest.astype(np.int16) + SEVERAL + 1
+        likeliest = np.where(self.cells.p_own > self._planes[CHANCE], SIGN, of_size)
+        return np.where(self._is_observed, likeliest, ZERO)
 
-    @property
-    def doubts(self) -> Floats:
-        """(kinds, p, rows): ∂ expected/∂ log θ, times the standard deviation of log θ."""
-        slopes = self._sums.change * self._scale
-        slopes -= self._p_kind[:, None] * self._change
-        slopes[SIGN] = -2 * self._p_sign * (1 - self._p_sign) * (1 + self._change)
-        slopes *= self._reported
-        slopes[ZERO] = self._unreported_moments[0] * (1 - self._p_false_zero)
-        slopes *= (1 + self._shares.found[:, None, None]) ** -0.5
-        return slopes
+    def doubts(self, weights: Floats, out: Floats) -> None:
+        """Fill (kinds, p, rows): ω ∂expected/∂log θ, times the standard deviation of log θ."""
+        values = self._values * (weights * self._scale)
+        deviations = (1 + self._shares.found) ** -0.5
+        _doubts(self._sums, self._change, values, self._shares.shares, deviations, out)
+        own = self.cells.own_slope * weights
+        np.multiply(own, self._is_observed * deviations[SIGN], out=out[SIGN])
+        np.multiply(own, ~self._is_observed * deviations[ZERO], out=out[ZERO])
+
+
+@in_place
+def _believe_values(
+    values: Floats,
+    p_negative: Floats,
+    odds: Floats,
+    change: Floats,
+    planes: Floats,
+    out: CellBeliefs,
+) -> None:
+    """`odds` holds θ and θ̄ of a wrong sign. Only loops over few arrays vectorise."""
+    (p, rows), share, undiscounted = values.shape, odds[0], odds[1]
+    for j in range(p):
+        value, own = values[j], out.p_own[j]
+        for i in range(rows):
+            ratio = sign_ratio(p_negative[j, i], value[i]) if value[i] else 0.0
+            own[i] = share * ratio / (1 + undiscounted * ratio)
+        for i in range(rows):
+            size = value[i] * (1 + change[j, i])
+            out.expected[j, i] = size * (1 - 2 * own[i])
+            out.own_slope[j, i] = -2 * size * own[i] * (1 - own[i])
+        if not len(planes):
+            continue
+        chance, square, shift = planes[CHANCE, j], planes[SQUARE, j], planes[SHIFT, j]
+        for i in range(rows):
+            of_sign = 4 * own[i] * (1 - own[i]) * (1 + change[j, i]) ** 2
+            out.variance[j, i] = value[i] ** 2 * (max(square[i] - change[j, i] ** 2, 0.0) + of_sign)
+        for i in range(rows):
+            out.typical[j, i] = value[i] * exp(-shift[i])
+        for i in range(rows):
+            out.p_cell[j, i] = chance[i] + (1 - chance[i]) * own[i]
+
+
+@in_place
+def _believe_blanks(
+    reported: Floats, p_zero: Floats, p_negative: Floats, are_common: Bools, odds: Floats,
+    swept: SweptRows, centre: Floats, distance: Floats, out: CellBeliefs,
+) -> None:  # fmt: skip
+    """Zeros and gaps, given the other cells. `odds` holds θ and θ̄ of a false zero."""
+    p, rows = reported.shape
+    for j in range(p):
+        for i in range(rows):
+            if swept.observed[j, i]:
+                continue
+            is_zero = reported[j, i] == 0
+            ratio = zero_ratio(p_zero[j, i], are_common[j]) if is_zero else 0.0
+            own = odds[0] * ratio / (1 + odds[1] * ratio)
+            spread = (DF + distance[i]) / (swept.n_observed[i] + DF - 2)
+            median, widening = exp(centre[j, i]), exp(min(swept.matrix[j, j, i] * spread, 1.0) / 2)
+            p_value = own if is_zero else 1 - p_zero[j, i]
+            mean = p_value * (1 - 2 * p_negative[j, i]) * median * widening
+            out.expected[j, i], out.unreported[j, i] = mean, median * widening
+            out.variance[j, i] = p_value * (median * widening**2) ** 2 - mean**2
+            out.typical[j, i] = median if own > 0.5 else 0.0
+            out.own_slope[j, i] = mean * (1 - own) if is_zero else 0.0
+            out.p_cell[j, i] = out.p_own[j, i] = own
+
+
+@in_place
+def _doubts(
+    sums: ClassSums, change: Floats, values: Floats, shares: Floats, deviations: Floats, out: Floats
+) -> None:
+    for k in range(SEVERAL, len(shares)):
+        share, deviation, ratios = shares[k], deviations[k], sums.ratios[k]
+        for j in range(len(values)):
+            own = sums.changes[k, j]
+            for i in range(len(ratios)):
+                out[k, j, i] = (
+                    deviation * values[j, i] * (own[i] - share * ratios[i] * change[j, i])
+                )
 
 
 def log_residuals(reported: Floats, centre: Floats) -> Floats:
     """With 0 for zeros and gaps."""
-    size = abs(reported)
-    is_observed = size > 0
-    return np.ascontiguousarray((np.log(np.where(is_observed, size, 1)) - centre) * is_observed)
+    size = np.abs(reported, order="C")
+    residuals = np.log(np.fmax(size, np.finfo(float).tiny)) - centre
+    residuals *= size > 0
+    return np.asarray(residuals)
 
 
 def in_chunks(
@@ -163,4 +203,4 @@ def in_chunks(
 ) -> Iterator[tuple[slice, RowPosterior]]:
     p, count = rows.reported.shape
     for chunk in chunks(count, p * max(p, len(shares.kinds))):
-        yield chunk, RowPosterior(rows.take(chunk), zeros, shares)
+        yield chunk, RowPosterior(rows.take(chunk), zeros, shares, Detail.ALL)

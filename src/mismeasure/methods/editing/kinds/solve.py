@@ -16,11 +16,12 @@ from mismeasure.methods.editing.core.covariates import (
     RowRegression,
     fitted_values,
 )
-from mismeasure.methods.editing.core.sums import add_by_group, chunks
+from mismeasure.methods.editing.core.sums import chunks
 from mismeasure.methods.editing.kinds.catalogue import ErrorKind, ErrorShares
-from mismeasure.methods.editing.kinds.kernel import DF, ClassSums, SweptRows
+from mismeasure.methods.editing.kinds.kernel import DF, Detail, class_sums
+from mismeasure.methods.editing.kinds.sweep import add_gap_covariances, swept_rows
 
-START_STEPS, STEPS = 6, 10
+START_STEPS, STEPS = 6, 8
 # How many rows the prior shares, the other blocks' slopes and their scale each count for.
 SHARE_ROWS, SLOPE_ROWS, SCALE_ROWS = 100.0, 10.0, 10.0
 # Copied values fit exactly, and would shrink Σ to nothing. No spread is taken to be under 1%.
@@ -55,13 +56,13 @@ class BlockRows:
         squares = moments.products[1:, 1:] / moments.products[0, 0]
         return np.asarray(SLOPE_ROWS * moments.covariance + 1e-8 * squares)
 
-    def solve(self, kinds: tuple[ErrorKind, ...]) -> KindsSolution:
+    def solve(self, kinds: tuple[ErrorKind, ...], steps: int) -> KindsSolution:
         starts = [self._start(z, seen) for z, seen in zip(self.z, self.is_observed, strict=True)]
         coef, variances = (np.concatenate(part, axis=2) for part in zip(*starts, strict=True))
         prior = np.array([kind.prior for kind in kinds])
         most = np.maximum([kind.most_fitted for kind in kinds], prior)
         solution = KindsSolution(coef, variances * np.eye(len(self.z)), prior)
-        for _ in range(STEPS):
+        for _ in range(steps):
             residuals, weights, hidden, errors = self._expectations(solution, kinds)
             coef, sigma = self._step(solution.coef, residuals, weights, hidden)
             shares = (errors + SHARE_ROWS * prior) / (self.counts.sum() + SHARE_ROWS)
@@ -89,18 +90,16 @@ class BlockRows:
         regression = RowRegression(centre, solution.sigma, self.block)
         shares = ErrorShares.unchecked(kinds, solution.shares)
         residuals, weights = (self.z - centre) * self.is_observed, np.empty(rows)
-        hidden, errors = np.zeros((len(solution.coef), p * p)), np.zeros(len(kinds))
+        hidden, errors = np.zeros(solution.sigma.shape), np.zeros(len(kinds))
         for chunk in chunks(rows, p * max(p, len(kinds))):
-            swept = SweptRows.of(regression.take(chunk), self.is_observed[:, chunk])
-            sums = ClassSums.of(swept, residuals[:, chunk].copy(), shares, moments=False)
+            swept = swept_rows(regression.take(chunk), self.is_observed[:, chunk])
+            sums = class_sums(swept, residuals[:, chunk].copy(), shares, Detail.RATIOS)
             right = self.counts[chunk] / (1 + solution.shares @ sums.ratios)
             errors += solution.shares * (sums.ratios @ right)
-            weights[chunk] = right * (DF + swept.count) / (DF + sums.distance)
-            if (gaps := 1 - swept.observed).any():
-                residuals[:, chunk] += gaps * sums.product
-                scatter = swept.matrix * gaps * (gaps * right)[:, None]
-                add_by_group(scatter.reshape(p * p, -1), self.block[chunk], hidden)
-        return residuals, weights, hidden.reshape(-1, p, p), errors
+            weights[chunk] = right * (DF + swept.n_observed) / (DF + sums.distance)
+            residuals[:, chunk] += (1 - swept.observed) * sums.product
+            add_gap_covariances(swept, right, self.block[chunk], hidden)
+        return residuals, weights, hidden, errors
 
     def _step(
         self, coef: Floats, residuals: Floats, weights: Floats, hidden: Floats | float

@@ -17,7 +17,7 @@ from mismeasure.results.fit import Fit
 class EditingState(Fit):
     model: EditingModel
     stratum_counts: Annotated[Ints, Axes("strata")]
-    n_sampled: int  # the rows that the model was fitted on: all of them, unless they are many
+    n_judged: int  # all the rows, or a sample of partitioned ones
     flagged: Annotated[Ints, Axes("kinds")]  # the outliers among those, by their likeliest kind
 
     @property

@@ -31,11 +31,11 @@ def summarise(fit: EditingState) -> Summary:
 
 
 def _answer(fit: EditingState) -> str:
-    sampled = "a sample of " if fit.n_sampled < fit.row_count.total else ""
+    sampled = "a sample of " if fit.n_judged < fit.row_count.total else ""
     flagged = int(fit.flagged.sum())
     named = (f"{factor:,.1f} in {printable(str(name))}" for name, factor in fit.sight.items())
     return (
-        f"Of {sampled}{counted(fit.n_sampled, 'record')}, {flagged:,} "
-        f"({percent(flagged / fit.n_sampled)}) {'is' if flagged == 1 else 'are'} more likely wrong "
+        f"Of {sampled}{counted(fit.n_judged, 'record')}, {flagged:,} "
+        f"({percent(flagged / fit.n_judged)}) {'is' if flagged == 1 else 'are'} more likely wrong "
         f"than right. Errors stand out from a factor of about {listing(named)}."
     )

@@ -12,13 +12,16 @@ from scipy.special import expit, logit
 
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.records import Axes
+from mismeasure.inference.compiled import in_place, inlined
 from mismeasure.methods.editing.kinds.catalogue import SIGN, USUAL_KINDS, ZERO
+from mismeasure.methods.editing.kinds.kernel import exp
 
 COMMON_ZEROS = 0.15  # above this share, by size, a zero is little evidence of an error
 COMMON_DISCOUNT = 20.0
 LEAST_TRUE = 0.1  # the part of the zeros or negative values that is always taken to be real
 INTERCEPT_RIDGE = 0.01  # keeps the odds finite where there are none at all
 NEWTON_STEPS = 30
+_FALSE_ZEROS, _WRONG_SIGNS = USUAL_KINDS[ZERO].prior, USUAL_KINDS[SIGN].prior
 
 
 @dataclass(frozen=True)
@@ -40,27 +43,39 @@ class ZerosAndSigns:
             coef[:, j, 0] -= middle * coef[:, j, 1]
         return cls(coef, np.array(are_common))
 
-    def probability(self, kind: int, centre: Floats, flags: Bools) -> Floats:
-        """(p, rows): that a cell is reported as 0, for ZERO, or as negative, for SIGN."""
-        coef = self.coef[kind]
-        log_odds = coef[:, :1] + coef[:, 1:2] * centre
-        for slopes, flag in zip(coef[:, 2:].T, flags, strict=True):
-            log_odds += slopes[:, None] * flag
-        return np.asarray(1 / (1 + np.exp(-log_odds.clip(-30, 30))))
-
-    def zero_ratios(self, reported: Floats, usual: Floats) -> Floats:
-        """The likelihood of each cell if it is a false zero, over that if it is right."""
-        ratios = (reported == 0) * (1 - usual) / _true_part(usual, ZERO)
-        return np.asarray(ratios / np.where(self.are_common, COMMON_DISCOUNT, 1)[:, None])
-
-    def sign_ratios(self, reported: Floats, usual: Floats) -> Floats:
-        true = _true_part(usual, SIGN)
-        odds = true / (1 - true)
-        return np.asarray((reported > 0) * odds + (reported < 0) / odds)
+    def usual(self, kind: int, centre: Floats, flags: Bools) -> Floats:
+        """(p, rows): how often such a cell is 0, for ZERO, or negative, for SIGN."""
+        shares = np.empty(centre.shape)
+        _fill_shares(self.coef[kind], centre, flags, shares)
+        return shares
 
 
-def _true_part(usual: Floats, kind: int) -> Floats:
-    return np.maximum(usual - USUAL_KINDS[kind].prior, LEAST_TRUE * usual)
+@in_place
+def _fill_shares(coef: Floats, centre: Floats, flags: Bools, shares: Floats) -> None:
+    p, rows = centre.shape
+    for j in range(p):
+        intercept, slope = coef[j, 0], coef[j, 1]
+        for i in range(rows):
+            shares[j, i] = intercept + slope * centre[j, i]
+        for flag in range(len(flags)):
+            slope = coef[j, 2 + flag]
+            for i in range(rows):
+                shares[j, i] += slope * flags[flag, i]
+        for i in range(rows):
+            shares[j, i] = 1 / (1 + exp(-min(shares[j, i], 30.0)))
+
+
+@inlined
+def zero_ratio(usual: float, is_common: bool) -> float:
+    """The likelihood of a zero if it is false, over that if it is true."""
+    true = max(usual - _FALSE_ZEROS, LEAST_TRUE * usual)
+    return (1 - usual) / (true * (COMMON_DISCOUNT if is_common else 1.0))
+
+
+@inlined
+def sign_ratio(usual: float, value: float) -> float:
+    true = max(usual - _WRONG_SIGNS, LEAST_TRUE * usual)
+    return (true if value > 0 else 1 - true) / (1 - true if value > 0 else true)
 
 
 def _logistic(x: Floats, is_event: Bools, weights: Floats) -> Floats:

@@ -47,8 +47,9 @@ def averaged(records: ReviewRecords, reviewed: Ints) -> tuple[ReviewRecords, Mod
 def select_in_memory(records: ReviewRecords, options: ReviewOptions) -> ReviewSelection:
     """Select by the model alone; then, under the cautious rule, again with the allowance."""
     assessed = records.assessed
-    added = records.totals(assessed.typical)
-    targets = ReviewTargets.of(options, assessed.responses, records.domains.labels, added)
+    targets = ReviewTargets.of(
+        options, assessed.responses, records.domains.labels, records.totals()
+    )
     plain = ReviewSelection.of(records, targets)
     if not (targets.is_cautious and assessed.has_alternatives):
         return plain

@@ -42,8 +42,7 @@ class ScoreBands:
         bands = cls(shift, sums, sizes, np.zeros(count, np.intp))
         for chunk in chunks(len(records), prod(shape[1:])):
             terms, band = records.terms(chunk), bands.band_of(scores.score[chunk])
-            records.domains.add(terms, chunk, sums, band)
-            records.domains.add(abs(terms), chunk, sizes, band)
+            records.domains.add(terms, chunk, sums, sizes, band)
             bands.counts[:] += np.bincount(band, minlength=count)
         return bands
 

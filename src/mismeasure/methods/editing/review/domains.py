@@ -59,12 +59,20 @@ class Domains:
         self.add(terms, rows, sums)
         return sums
 
-    def add(self, terms: Floats, rows: Ints | slice, sums: Floats, band: Ints | int = 0) -> None:
+    def add(
+        self,
+        terms: Floats,
+        rows: Ints | slice,
+        sums: Floats,
+        sizes: Floats | None = None,
+        band: Ints | int = 0,
+    ) -> None:
         """Add `terms` to `sums`, which is (domains, ...) or (bands, domains, ...)."""
         width = prod(terms.shape[:-1])
         lines = np.ascontiguousarray(terms).reshape(width, -1)
+        totals = [part.reshape(-1, width) for part in (sums, sums[:0] if sizes is None else sizes)]
         for codes in self.codes:
-            add_by_group(lines, codes[rows] + band * len(self.labels), sums.reshape(-1, width))
+            add_by_group(lines, codes[rows] + band * len(self.labels), *totals)
 
 
 def all_labels(parts: Iterable[Sequence[DomainLabel]]) -> list[DomainLabel]:

@@ -74,7 +74,7 @@ class PartitionReviewer:
         bands = reduce(add, partitions.map(partial(self._bands, partitions.size), self.columns))
         floor, below = bands.settle(self.targets)
         places, tops = zip(*partitions.map(partial(self._top, floor), self.columns), strict=True)
-        records = self._records(Dataset.open(pd.concat(tops), self.columns))
+        records = self._records(Dataset.open(pd.concat(tops), self.columns).of_chosen_rows())
         scores, rows = records.scores(self.targets), np.arange(len(records))
         selection = ReviewSelection.ranked(records, self.targets, scores, rows, below)
         return replace(selection, size=partitions.size), list(places)
@@ -106,4 +106,4 @@ def _totals(
     assess: Callable[[Dataset], Assessment], options: ReviewOptions, dataset: Dataset
 ) -> tuple[Sequence[DomainLabel], Floats]:
     records = ReviewRecords.of(assess(dataset), options)
-    return records.domains.labels, records.totals(records.assessed.typical)
+    return records.domains.labels, records.totals()

@@ -27,32 +27,53 @@ def squared_deviation(sums: Floats) -> Floats:
 
 
 @in_place
+def add_totals(values: Floats, weights: Floats, domains: Ints, sums: Floats) -> None:
+    """Add ωy and ω|y| to `sums`, which is (domains, 2, p). Gaps add nothing."""
+    for table in range(len(domains)):
+        for i in range(len(weights)):
+            for j in range(len(values)):
+                value = weights[i] * values[j, i] if values[j, i] == values[j, i] else 0.0
+                sums[domains[table, i], 0, j] += value
+                sums[domains[table, i], 1, j] += abs(value)
+
+
+@in_place
 def score_records(
     reported: Floats, expected: Floats, variance: Floats, p_cell: Floats, weights: Floats,
     domains: Ints, urgency: Floats, caution: float,
-    local: Floats, score: Floats, suspect: NDArray[np.int8],
+    work: Floats, score: Floats, suspect: NDArray[np.int8],
 ) -> None:  # fmt: skip
     """Each record's largest score over its totals, and its suspect cell. A gap has no error.
 
     The suspect has the largest score among the cells that are about the likeliest to be wrong.
+    `work`, (p + 2, run), holds each cell's score, the largest probability and the suspect's score.
     """
-    p = len(reported)
-    for i in range(len(weights)):
-        largest = likeliest = 0.0
+    p, run = len(reported), work.shape[1]
+    for first in range(0, len(weights), run):
+        rows, size = slice(first, first + run), min(run, len(weights) - first)
+        largest, worst, weight = score[rows], suspect[rows], weights[rows]
+        for i in range(size):
+            largest[i] = work[p, i] = work[p + 1, i] = 0.0
+            worst[i] = -1
         for j in range(p):
-            scale = 0.0
             for table in range(len(domains)):
-                scale = max(scale, urgency[domains[table, i], j] * weights[i])
-            square = (reported[j, i] - expected[j, i]) ** 2 + caution * variance[j, i]
-            local[j] = scale * math.sqrt(square) if square == square else 0.0
-            largest = max(largest, local[j])
-            if len(p_cell) and local[j] > 0:
-                likeliest = max(likeliest, p_cell[j, i])
-        worst, best = -1, 0.0
+                codes = domains[table, rows]
+                for i in range(size):
+                    work[j, i] = max(work[j, i] if table else 0.0, urgency[np.uint64(codes[i]), j])
+            given, mean, spread = reported[j, rows], expected[j, rows], variance[j, rows]
+            for i in range(size):
+                square = (given[i] - mean[i]) ** 2 + caution * spread[i]
+                work[j, i] *= weight[i] * math.sqrt(square) if square == square else 0.0
+                largest[i] = max(largest[i], work[j, i])
+            chances = p_cell[j, rows] if len(p_cell) else work[p]
+            for i in range(size):
+                work[p, i] = max(work[p, i], chances[i] if work[j, i] else 0.0)
         for j in range(p):
-            if local[j] > best and not (len(p_cell) and p_cell[j, i] < 0.9 * likeliest):
-                worst, best = j, local[j]
-        score[i], suspect[i] = largest, worst
+            chances = p_cell[j, rows] if len(p_cell) else work[p]
+            for i in range(size):
+                local = work[j, i] if chances[i] >= 0.9 * work[p, i] else 0.0
+                worst[i] = j if local > work[p + 1, i] else worst[i]
+                work[p + 1, i] = max(work[p + 1, i], local)
 
 
 def falling_order(score: Floats, tie_keys: Callable[[Ints], list[NDArray[Any]]]) -> Ints:

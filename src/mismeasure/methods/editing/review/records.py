@@ -98,20 +98,19 @@ class ReviewRecords:
         weights[self.checked.rows] = 0
         return weights
 
-    def totals(self, values: Floats) -> Floats:
-        """(domains, 2, p): weighted sums of `values`, and of their sizes. Checks replace them."""
-        sums = np.zeros((len(self.domains.labels), 2, len(values)))
-        rows, truth = self.checked.rows, self.checked.truth
-        self._add_totals(
-            np.where(np.isnan(truth), values[:, rows], truth) * self.weights[rows], rows, sums
-        )
-        for chunk in chunks(len(self), 2 * len(values)):
-            self._add_totals(values[:, chunk] * self.open_weights[chunk], chunk, sums)
-        return sums
+    def totals(self, values: Floats | None = None) -> Floats:
+        """(domains, 2, p): weighted sums of the typical `values`, and of their sizes.
 
-    def _add_totals(self, weighted: Floats, rows: Ints | slice, sums: Floats) -> None:
-        weighted[np.isnan(weighted)] = 0
-        self.domains.add(np.stack([weighted, abs(weighted)]), rows, sums)
+        What checks have found takes their place.
+        """
+        assessed, rows, truth = self.assessed, self.checked.rows, self.checked.truth
+        if values is None:
+            values = assessed.expected if assessed.typical is None else assessed.typical
+        sums, codes = np.zeros((len(self.domains.labels), 2, len(values))), self.domains.codes
+        found = np.ascontiguousarray(np.where(np.isnan(truth), values[:, rows], truth))
+        ranking.add_totals(found, self.weights[rows], codes.take(rows, 1), sums)
+        ranking.add_totals(values, self.open_weights, codes, sums)
+        return sums
 
     @property
     def _beliefs(self) -> Iterable[Floats]:
@@ -128,7 +127,7 @@ class ReviewRecords:
         ranking.score_records(
             self.assessed.reported, expected, variance, self.assessed.p_cell, self.open_weights,
             self.domains.codes, urgency, float(targets.is_cautious),
-            np.empty(len(expected)), scores.score, scores.suspect,
+            np.empty((len(expected) + 2, 1024)), scores.score, scores.suspect,
         )  # fmt: skip
         scores.score.view(np.int64)[:] &= -1 << ROUNDED_BITS
         return scores
@@ -143,9 +142,9 @@ class ReviewRecords:
         terms = np.empty((*self.term_shape, len(weights)))
         np.multiply(errors, weights, out=terms[ERROR])
         np.multiply(variance[:, rows], weights**2, out=terms[VARIANCE])
-        np.multiply(self.assessed.doubts(rows), weights, out=terms[FIRST_DOUBT:])
+        self.assessed.doubts(rows, weights, terms[FIRST_DOUBT:])
         if (is_gap := np.isnan(errors)).any():
-            np.copyto(terms, 0, where=is_gap)
+            np.copyto(terms[:FIRST_DOUBT], 0, where=is_gap)
         return terms
 
     def sums(self, rows: Ints) -> Floats:
@@ -192,8 +191,8 @@ class ReviewRecords:
         self, suspect: NDArray[np.int8], selected: Bools, rows: Ints | None
     ) -> "pd.Categorical[Any]":
         """Few distinct sentences, so that ten million of them cost nothing."""
-        assessed, rows = self.assessed, np.arange(len(self)) if rows is None else rows
-        codes = np.full(len(rows), NO_SIGN, np.int32)
+        assessed, own = self.assessed, slice(None) if rows is None else rows
+        rows, codes = np.arange(len(self))[own], np.full(len(suspect), NO_SIGN, np.int16)
         blank = np.flatnonzero(suspect < 0)
         is_reported = ~np.isnan(assessed.reported[:, rows[blank]])
         codes[blank[~is_reported.any(axis=0)]] = NOTHING_REPORTED
@@ -203,7 +202,7 @@ class ReviewRecords:
         codes[blank[np.isin(rows[blank], self.checked.rows)]] = CONFIRMED
         codes[blank[np.isin(rows[blank], self.checked.rows[is_changed])]] = CORRECTED
 
-        is_notable = True if assessed.p_error is None else selected | assessed.outlier[rows]
+        is_notable = True if assessed.p_error is None else selected | assessed.outlier[own]
         notable = np.flatnonzero(is_notable & (suspect >= 0))
         cells = suspect[notable].astype(np.intp)
         kinds, phrases = assessed.reasons(rows[notable], cells)

@@ -1,0 +1,89 @@
+"""Each row's own Σ, swept on its observed cells, so that patterns of gaps cost nothing extra.
+
+That leaves −K between observed cells, where K is the inverse of Σ over them; between a gap and an
+observed cell, their slope; and between gaps, their conditional covariance. Rows are innermost, so
+that loops vectorise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mismeasure.data.arrays import Bools, Floats, Ints
+from mismeasure.inference.compiled import in_place
+from mismeasure.methods.editing.core.covariates import RowRegression
+
+
+class SweptRows(NamedTuple):
+    matrix: Floats  # (p, p, rows), of which only the lower triangle is filled
+    variances: Floats  # (p, rows): Σ's own diagonal
+    observed: Floats  # (p, rows): 1 or 0
+    n_observed: Floats
+    determinant: Floats  # of Σ over the observed cells
+
+
+def swept_rows(regression: RowRegression, is_observed: Bools) -> SweptRows:
+    p, rows = is_observed.shape
+    observed = is_observed.astype(np.float64, "C")
+    swept = SweptRows(
+        np.empty((p, p, rows)), np.empty((p, rows)), observed, observed.sum(0), np.ones(rows)
+    )
+    _sweep(regression.sigma, regression.which, swept, np.empty((p + 1, rows)))
+    return swept
+
+
+def swept_product(swept: SweptRows, residuals: Floats) -> tuple[Floats, Floats]:
+    """For a gap its conditional mean, and for an observed cell −Kr; and r′Kr. Gaps must hold 0."""
+    product, distance = np.zeros(residuals.shape), np.zeros(residuals.shape[1])
+    _multiply(swept.matrix, residuals, product, distance)
+    return product, distance
+
+
+@in_place
+def _sweep(sigma: Floats, which: Ints, swept: SweptRows, column: Floats) -> None:
+    matrix, observed, determinant = swept.matrix, swept.observed, swept.determinant
+    p, rows = observed.shape
+    for a in range(p):
+        for b in range(a + 1):
+            for i in range(rows):
+                matrix[a, b, i] = sigma[np.uint64(which[i]), a, b]
+        for i in range(rows):
+            swept.variances[a, i] = matrix[a, a, i]
+    for j in range(p):
+        for i in range(rows):
+            column[p, i] = observed[j, i] / matrix[j, j, i]
+            determinant[i] *= matrix[j, j, i] if observed[j, i] else 1.0
+        for a in range(p):
+            # With 1 taken off the pivot, one formula serves its own row and column too.
+            line, own = matrix[max(a, j), min(a, j)], 1.0 if a == j else 0.0
+            for i in range(rows):
+                column[a, i] = line[i] - own
+        for a in range(p):
+            for b in range(a + 1):
+                for i in range(rows):
+                    matrix[a, b, i] -= column[a, i] * column[b, i] * column[p, i]
+        for i in range(rows):
+            matrix[j, j, i] -= 2.0 * observed[j, i]
+
+
+@in_place
+def _multiply(matrix: Floats, residuals: Floats, product: Floats, distance: Floats) -> None:
+    p, rows = residuals.shape
+    for a in range(p):
+        for b in range(p):
+            line = matrix[max(a, b), min(a, b)]
+            for i in range(rows):
+                product[a, i] += line[i] * residuals[b, i]
+        for i in range(rows):
+            distance[i] -= product[a, i] * residuals[a, i]
+
+
+@in_place
+def add_gap_covariances(swept: SweptRows, weights: Floats, block: Ints, sums: Floats) -> None:
+    """Add what filling the gaps leaves out of the scatter to `sums`, which is (blocks, p, p)."""
+    p, rows = swept.observed.shape
+    for a in range(p):
+        for i in range(rows):
+            for b in range(0 if swept.observed[a, i] else a + 1):
+                covariance = weights[i] * swept.matrix[a, b, i] * (1 - swept.observed[b, i])
+                sums[block[i], b, a] = sums[block[i], a, b] = sums[block[i], a, b] + covariance
