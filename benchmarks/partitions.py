@@ -6,7 +6,8 @@ from pathlib import Path
 from distributed import Client, LocalCluster
 
 import mismeasure as mm
-from benchmarks.editing import FORMULA, survey
+from benchmarks.editing import FORMULA, survey, whole_job
+from benchmarks.harness import isolated
 
 TITLE = "Beyond memory"
 PARTITIONS, ROWS = 100, 1_000_000
@@ -25,6 +26,7 @@ def write_partition(number, folder):
 
 
 def run(bench):
+    in_memory, _ = isolated(whole_job, 10**7, {}, "editing", runs=3)
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -32,12 +34,16 @@ def run(bench):
         Client(cluster) as client,
     ):
         client.gather(client.map(write_partition, range(PARTITIONS), folder=folder))
-        start = time.perf_counter()
-        review = mm.contamination(FORMULA, folder).review()
-        bench.row(
-            f"{PARTITIONS * ROWS:,} rows in Parquet, fitted and ranked on two workers "
-            f"({review.n_selected:,} selected)",
-            time.perf_counter() - start,
-            memory=max(client.run(peak_megabytes).values()),
-            target="2,000 MB a worker",
-        )
+        for model in ("editing", "contamination"):
+            start = time.perf_counter()
+            review = getattr(mm, model)(FORMULA, folder).review()
+            taken, target = time.perf_counter() - start, "2,000 MB a worker"
+            if model == "editing":
+                target += f"; at most 20 times 10 million in memory (is {taken / in_memory:.1f})"
+            bench.row(
+                f"{model}: {PARTITIONS * ROWS:,} rows in Parquet, fitted and ranked on two workers "
+                f"({review.n_selected:,} selected)",
+                taken,
+                memory=max(client.run(peak_megabytes).values()),
+                target=target,
+            )

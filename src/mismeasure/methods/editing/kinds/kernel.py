@@ -20,6 +20,7 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.inference.compiled import in_place, inlined, subroutine
+from mismeasure.methods.editing.core.chunks import scratch
 from mismeasure.methods.editing.kinds.catalogue import (
     SEVERAL,
     SEVERAL_VARIANCE,
@@ -58,13 +59,13 @@ def class_sums(
 ) -> ClassSums:
     (p, rows), kinds = residuals.shape, len(shares.kinds)
     sums = ClassSums(
-        np.zeros((kinds, rows)),
-        np.zeros((kinds if detail else 0, p, rows)),
-        np.zeros((_PLANES if detail == Detail.ALL else 0, p, rows)),
+        scratch("ratios", kinds, rows),
+        scratch("changes", kinds if detail else 0, p, rows),
+        scratch("cells", _PLANES if detail == Detail.ALL else 0, p, rows),
         np.full(rows, -1.0),
         *swept_product(swept, residuals),
     )
-    classes, work = error_classes(shares.kinds, p), np.zeros((_SUMS + _PLANES, rows))
+    classes, work = error_classes(shares.kinds, p), scratch("work", _SUMS + _PLANES, rows)
     _weigh(swept, residuals, classes, np.stack([shares.shares, shares.undiscounted], 1), sums, work)
     return sums
 

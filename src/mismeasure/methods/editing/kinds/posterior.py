@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.compiled import in_place
+from mismeasure.methods.editing.core.chunks import chunks, scratch
 from mismeasure.methods.editing.core.covariates import RowRegression
-from mismeasure.methods.editing.core.sums import chunks
 from mismeasure.methods.editing.kinds.catalogue import SEVERAL, SIGN, ZERO, ErrorShares
 from mismeasure.methods.editing.kinds.kernel import (
     CHANCE,
@@ -54,7 +54,7 @@ class CellBeliefs(NamedTuple):
 
 
 class RowPosterior:
-    """With less than `Detail.ALL`, only `evidence` and `doubts` hold."""
+    """The next one overwrites it. Below `Detail.ALL`, only `evidence` and `doubts` hold."""
 
     def __init__(
         self, rows: PlacedRows, zeros: ZerosAndSigns, shares: ErrorShares, detail: Detail
@@ -72,8 +72,8 @@ class RowPosterior:
         self._sums = sums = class_sums(swept, residuals, shares, detail)
         self._scale = 1 / (1 + shares.undiscounted @ sums.ratios)  # P(kind) is θL times this
         self._change = sums.changes.sum(axis=0) * self._scale  # E f − 1, but for the sign
-        self._planes = sums.cells * self._scale
-        self.cells = CellBeliefs(*np.zeros((len(CellBeliefs._fields), *reported.shape)))
+        self._planes = np.multiply(sums.cells, self._scale, out=sums.cells)
+        self.cells = CellBeliefs(*scratch("beliefs", len(CellBeliefs._fields), *reported.shape))
         p_negative = zeros.usual(SIGN, centre, flags)
         odds = np.stack([shares.shares, shares.undiscounted], axis=1)
         _believe_values(
@@ -112,7 +112,7 @@ class RowPosterior:
     def doubts(self, weights: Floats, out: Floats) -> None:
         """Fill (kinds, p, rows): ω ∂expected/∂log θ, times the standard deviation of log θ."""
         values = self._values * (weights * self._scale)
-        deviations = (1 + self._shares.found) ** -0.5
+        deviations = 1 / np.sqrt(1 + self._shares.found)
         _doubts(self._sums, self._change, values, self._shares.shares, deviations, out)
         own = self.cells.own_slope * weights
         np.multiply(own, self._is_observed * deviations[SIGN], out=out[SIGN])

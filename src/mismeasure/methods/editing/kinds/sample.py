@@ -17,8 +17,8 @@ from mismeasure.data.dataset import Dataset
 from mismeasure.data.findings import RowCount
 from mismeasure.data.formula.expressions import expression
 from mismeasure.data.formula.parse import Formula
+from mismeasure.methods.editing.core.chunks import chunks
 from mismeasure.methods.editing.core.rows import concatenated
-from mismeasure.methods.editing.core.sums import chunks
 from mismeasure.methods.editing.core.transform import EditingTransform, logged_columns
 from mismeasure.methods.editing.core.wording import NamedRows
 

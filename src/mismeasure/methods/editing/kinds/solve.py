@@ -11,12 +11,12 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.compiled import in_place
+from mismeasure.methods.editing.core.chunks import chunks
 from mismeasure.methods.editing.core.covariates import (
     CovariateMoments,
     RowRegression,
     fitted_values,
 )
-from mismeasure.methods.editing.core.sums import chunks
 from mismeasure.methods.editing.kinds.catalogue import ErrorKind, ErrorShares
 from mismeasure.methods.editing.kinds.kernel import DF, Detail, class_sums
 from mismeasure.methods.editing.kinds.sweep import add_gap_covariances, swept_rows

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.methods.editing.core.sums import chunks
+from mismeasure.methods.editing.core.chunks import chunks
 from mismeasure.methods.editing.review.ranking import ERROR, squared_deviation
 from mismeasure.methods.editing.review.records import RecordScores, ReviewRecords
 from mismeasure.methods.editing.review.targets import ReviewTargets
@@ -54,8 +54,8 @@ class ScoreBands:
         bands = (scores.view(np.intp) >> self.shift) - (_LOWEST >> self.shift)
         return np.asarray(bands.clip(0, len(self.counts) - 1))
 
-    def settle(self, targets: ReviewTargets) -> tuple[float, Floats]:
-        """The lowest score that must be ranked, and the sums of the records below it."""
+    def settle(self, targets: ReviewTargets) -> tuple[int, Floats]:
+        """The lowest band that must be ranked, and the sums of the records below it."""
         beneath = np.concatenate([np.zeros_like(self.sums[:1]), self.sums.cumsum(axis=0)[:-1]])
         # The most that each sum could reach on the way through a band, either way.
         worst = abs(beneath + self.sums / 2) + self.sizes / 2
@@ -66,5 +66,4 @@ class ScoreBands:
             is_safe[self.band_of(np.array([options.cutoff], np.float64))] = False
         wanted = max(at_or_above[~is_safe].max(initial=0), options.budget or 0) + RANKED_BEYOND
         cut = max(int(np.count_nonzero(at_or_above >= wanted)) - 1, 0)
-        floor = np.array([((_LOWEST >> self.shift) + cut) << self.shift]).view(np.float64)
-        return float(floor[0]) if cut else 0.0, beneath[cut]
+        return cut, beneath[cut]

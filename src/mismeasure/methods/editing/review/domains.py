@@ -14,7 +14,7 @@ from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, quoted
-from mismeasure.methods.editing.core.sums import add_by_group
+from mismeasure.methods.editing.core.chunks import add_by_group
 
 NO_DOMAIN, EVERYONE = "(missing)", "(all)"
 # Nothing for the one total of all rows, a domain of `by`, or a table of `domains` and its domain.

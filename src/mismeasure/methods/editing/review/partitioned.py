@@ -11,6 +11,7 @@ from operator import add
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Floats, Ints
@@ -71,13 +72,15 @@ class PartitionReviewer:
 
     def _ranked(self, partitions: Partitions) -> tuple[ReviewSelection, list[Ints]]:
         """The selection, and where in each partition its records come from."""
-        bands = reduce(add, partitions.map(partial(self._bands, partitions.size), self.columns))
-        floor, below = bands.settle(self.targets)
-        places, tops = zip(*partitions.map(partial(self._top, floor), self.columns), strict=True)
+        job = partial(self._bands, partitions.size)
+        sums, bands = zip(*partitions.map(job, self.columns), strict=True)
+        cut, below = reduce(add, sums).settle(self.targets)
+        places = [np.flatnonzero(own >= cut) for own in bands]
+        tops = partitions.map(_rows_at, self.columns, places)
         records = self._records(Dataset.open(pd.concat(tops), self.columns).of_chosen_rows())
         scores, rows = records.scores(self.targets), np.arange(len(records))
         selection = ReviewSelection.ranked(records, self.targets, scores, rows, below)
-        return replace(selection, size=partitions.size), list(places)
+        return replace(selection, size=partitions.size), places
 
     def _records(self, dataset: Dataset) -> ReviewRecords:
         records = ReviewRecords.of(self.assess(dataset), self.targets.options)
@@ -87,13 +90,12 @@ class PartitionReviewer:
     def _allowance(self, dataset: Dataset, reviewed: Ints) -> ModelAllowance:
         return averaged(self._records(dataset), reviewed)[1]
 
-    def _bands(self, n_records: int, dataset: Dataset) -> ScoreBands:
+    def _bands(self, n_records: int, dataset: Dataset) -> tuple[ScoreBands, NDArray[np.uint8]]:
+        """Also each row's band: a byte for each spares scoring them again."""
         records = self._records(dataset)
-        return ScoreBands.of(records, records.scores(self.targets), n_records)
-
-    def _top(self, floor: float, dataset: Dataset) -> tuple[Ints, pd.DataFrame]:
-        rows = np.flatnonzero(self._records(dataset).scores(self.targets).score >= floor)
-        return rows, dataset.source.table().iloc[rows]
+        scores = records.scores(self.targets)
+        bands = ScoreBands.of(records, scores, n_records)
+        return bands, bands.band_of(scores.score).astype(np.uint8)
 
     def _table(self, count: int, dataset: Dataset, rows: Ints, ranks: Ints) -> pd.DataFrame:
         records, rank = self._records(dataset), np.zeros(len(dataset), np.int64)
@@ -107,3 +109,7 @@ def _totals(
 ) -> tuple[Sequence[DomainLabel], Floats]:
     records = ReviewRecords.of(assess(dataset), options)
     return records.domains.labels, records.totals()
+
+
+def _rows_at(dataset: Dataset, rows: Ints) -> pd.DataFrame:
+    return dataset.source.table().iloc[rows]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.methods.editing.core.assessment import Assessment
-from mismeasure.methods.editing.core.sums import chunks
+from mismeasure.methods.editing.core.chunks import chunks, scratch
 from mismeasure.methods.editing.review import ranking
 from mismeasure.methods.editing.review.domains import Domains, weights_of
 from mismeasure.methods.editing.review.names import ROW, RecordNames
@@ -133,13 +133,13 @@ class ReviewRecords:
         return scores
 
     def terms(self, rows: Ints | slice) -> Floats:
-        """(terms, p, rows): weighted errors, their variances and the model's doubts."""
+        """(terms, p, rows): weighted errors, variances and doubts. Valid until the next call."""
         expected, variance = self._beliefs
         errors, weights = (
             self.assessed.reported[:, rows] - expected[:, rows],
             self.open_weights[rows],
         )
-        terms = np.empty((*self.term_shape, len(weights)))
+        terms = scratch("terms", *self.term_shape, len(weights))
         np.multiply(errors, weights, out=terms[ERROR])
         np.multiply(variance[:, rows], weights**2, out=terms[VARIANCE])
         self.assessed.doubts(rows, weights, terms[FIRST_DOUBT:])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.intervals import critical_value
-from mismeasure.methods.editing.core.sums import chunks
+from mismeasure.methods.editing.core.chunks import chunks
 from mismeasure.methods.editing.review import ranking
 from mismeasure.methods.editing.review.bands import ScoreBands
 from mismeasure.methods.editing.review.domains import label_index
@@ -36,8 +36,9 @@ class ReviewSelection:
     @classmethod
     def of(cls, records: ReviewRecords, targets: ReviewTargets) -> Self:
         scores = records.scores(targets)
-        floor, below = ScoreBands.of(records, scores, len(records)).settle(targets)
-        is_ranked = scores.score >= floor
+        bands = ScoreBands.of(records, scores, len(records))
+        cut, below = bands.settle(targets)
+        is_ranked = bands.band_of(scores.score) >= cut
         is_ranked[records.checked.rows] = False
         return cls.ranked(records, targets, scores, np.flatnonzero(is_ranked), below)
 
