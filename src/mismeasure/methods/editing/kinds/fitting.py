@@ -10,13 +10,14 @@ from mismeasure.inference.estimates import Estimates, Parameter, Role
 from mismeasure.methods.editing.core.covariates import CovariateMoments, RowRegression
 from mismeasure.methods.editing.core.transform import EditingTransform
 from mismeasure.methods.editing.kinds.catalogue import kinds_with
-from mismeasure.methods.editing.kinds.model import EditingModel, KindsAssessment
+from mismeasure.methods.editing.kinds.model import EditingModel, KindsAssessment, shift_flagged
 from mismeasure.methods.editing.kinds.posterior import log_residuals
 from mismeasure.methods.editing.kinds.sample import FittedSample, ReportedRows, RowCensus
 from mismeasure.methods.editing.kinds.solve import STEPS, BlockRows
 from mismeasure.methods.editing.kinds.zeros import ZerosAndSigns
 
 SMALLEST_STRATUM = 5  # usable rows
+LEAST_FLAGGED = 10
 MAX_STRATA_ENTRIES = 50_000_000
 SIGHT = 3.0  # an error stands out beyond this many units of scale
 
@@ -61,12 +62,26 @@ def fit_model(
 
     moments = CovariateMoments.of(rows.x, sample.counts)
     regression = RowRegression.of(rows.x, block, transform.with_offset(coef), sigma, moments)
-    zeros = ZerosAndSigns.fit(rows.reported, regression.centre, rows.flags, sample.counts)
+    shifts = _flag_shifts(sample, regression.centre)
+    shift_flagged(regression.centre, rows.flags, shifts)
+    zeros = ZerosAndSigns.fit(rows.reported, regression.centre, rows.flags, block, sample.counts)
     sight = np.exp(SIGHT * np.average(np.sqrt(regression.variances), axis=1, weights=seen))
     shares = solutions[-1].shares
     return EditingModel(
-        transform, coef, sigma, block_of_stratum, moments, zeros, factors, shares, sight
+        transform, coef, sigma, block_of_stratum, moments, shifts, zeros, factors, shares, sight
     )
+
+
+def _flag_shifts(sample: FittedSample, centre: Floats) -> Floats:
+    """Median residuals. Where a row has several flags, each accounts for an equal part."""
+    reported, flags = sample.rows.reported, sample.rows.flags
+    shifts, parts = np.zeros((len(flags), len(reported))), flags.sum(axis=0)
+    for flag, j in np.ndindex(shifts.shape):
+        rows = np.flatnonzero(flags[flag] & (abs(reported[j]) > 0))
+        if (counts := sample.counts[rows]).sum() >= LEAST_FLAGGED:
+            residuals = log_residuals(reported[j, rows], centre[j, rows]) / parts[rows]
+            shifts[flag, j] = np.quantile(residuals, 0.5, weights=counts, method="inverted_cdf")
+    return shifts
 
 
 def _block_rows(transform: EditingTransform, sample: FittedSample, block: Ints) -> BlockRows:

@@ -15,6 +15,7 @@ from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import counted, listing, printable
 from mismeasure.data.findings import Finding
 from mismeasure.data.records import Among, Axes
+from mismeasure.display.blocks import number
 from mismeasure.methods.editing.core.assessment import Assessment, OrdinaryValues
 from mismeasure.methods.editing.core.covariates import CovariateMoments, RowRegression
 from mismeasure.methods.editing.core.transform import MAX_LOG, EditingTransform, logged_columns
@@ -45,6 +46,8 @@ class EditingModel:
     sigma: Annotated[Floats, Axes("blocks", "responses", "responses")]
     block_of_stratum: Annotated[Ints, Axes("strata and none"), Among("blocks")]
     moments: CovariateMoments
+    # How far from their regression the rows with each flag lie: a firm without staff is small.
+    flag_shifts: Annotated[Floats, Axes("flags", "responses")]
     zeros: ZerosAndSigns
     factors: tuple[float, ...]  # the user's own kinds of error
     shares: Annotated[Floats, Axes("kinds")]
@@ -54,10 +57,16 @@ class EditingModel:
     def kinds(self) -> tuple[ErrorKind, ...]:
         return kinds_with(self.factors)
 
+    @property
+    def sight_in_words(self) -> str:
+        named = zip(self.sight, map(printable, self.transform.responses), strict=True)
+        return listing(f"{number(factor, 2 if factor > 1.15 else 3)} in {y}" for factor, y in named)
+
     def place(self, rows: ReportedRows) -> PlacedRows:
         block, coef = self.block_of_stratum[rows.stratum], self.transform.with_offset(self.coef)
         regression = RowRegression.of(rows.x, block, coef, self.sigma, self.moments)
-        return PlacedRows(rows.reported, regression, rows.flags)
+        shift_flagged(regression.centre, rows.flags, self.flag_shifts)
+        return PlacedRows(rows.reported, regression, rows.flags, block)
 
     def assess(self, dataset: Dataset, rows: ReportedRows | None = None) -> "KindsAssessment":
         placed = self.place(rows or ReportedRows.of(self.transform, dataset))
@@ -75,9 +84,15 @@ class EditingModel:
             "strata": len(self.transform.strata),
             "strata and none": len(self.transform.strata) + 1,
             "moments": 1 + q + bool(formula.offsets),
-            "flag coefficients": 2 + len(logged_columns(formula)),
+            "flags": 1 + len(logged_columns(formula)),
+            "size and flags": 2 + len(logged_columns(formula)),
             "kinds": len(self.kinds),
         }
+
+
+def shift_flagged(centre: Floats, flags: Bools, shifts: Floats) -> None:
+    for is_flagged, shift in zip(flags, shifts, strict=True):
+        centre[:, is_flagged] += shift[:, None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,11 +129,10 @@ class KindsAssessment(Assessment):
 
     @property
     def condition(self) -> str:
-        named = zip(self.model.sight, self.responses, strict=True)
-        factors = listing(f"{factor:,.1f} in {printable(name)}" for factor, name in named)
         return (
-            f"as to errors that stand out. Those under a factor of {factors} do not, nor do lost "
-            "minus signs, or false zeros where zeros are common. Only an audit bounds them"
+            f"as to errors that stand out. Those under a factor of {self.model.sight_in_words} do "
+            "not, nor do lost minus signs, or false zeros where zeros are common. Only an audit "
+            "bounds them"
         )
 
     @cached_property

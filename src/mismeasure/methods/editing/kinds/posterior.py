@@ -35,10 +35,16 @@ class PlacedRows:
 
     reported: Floats
     regression: RowRegression
-    flags: Bools  # (logged covariates, rows): those that are 0 or less
+    flags: Bools  # as in `ReportedRows`
+    block: Ints
 
     def take(self, rows: Ints | slice) -> Self:
-        return type(self)(self.reported[:, rows], self.regression.take(rows), self.flags[:, rows])
+        return type(self)(
+            self.reported[:, rows],
+            self.regression.take(rows),
+            self.flags[:, rows],
+            self.block[rows],
+        )
 
 
 class CellBeliefs(NamedTuple):
@@ -74,18 +80,18 @@ class RowPosterior:
         self._change = sums.changes.sum(axis=0) * self._scale  # E f − 1, but for the sign
         self._planes = np.multiply(sums.cells, self._scale, out=sums.cells)
         self.cells = CellBeliefs(*scratch("beliefs", len(CellBeliefs._fields), *reported.shape))
-        p_negative = zeros.usual(SIGN, centre, flags)
+        p_negative = zeros.usual(SIGN, centre, flags, rows.block)
         odds = np.stack([shares.shares, shares.undiscounted], axis=1)
         _believe_values(
             self._values, p_negative, odds[SIGN], self._change, self._planes, self.cells
         )
         self.p_zero = np.zeros(reported.shape)
         if detail == Detail.ALL and not is_whole:
-            self.p_zero = zeros.usual(ZERO, centre, flags)
+            self.p_zero = zeros.usual(ZERO, centre, flags, rows.block)
             # A value in place of a zero or a gap goes by the others, less their own errors.
             product, distance = swept_product(swept, residuals - self._planes[SHIFT])
             _believe_blanks(
-                reported, self.p_zero, p_negative, zeros.are_common, odds[ZERO],
+                reported, self.p_zero, p_negative, zeros.are_common.take(rows.block, 1), odds[ZERO],
                 swept, centre + product, distance, self.cells,
             )  # fmt: skip
 
@@ -163,7 +169,7 @@ def _believe_blanks(
             if swept.observed[j, i]:
                 continue
             is_zero = reported[j, i] == 0
-            ratio = zero_ratio(p_zero[j, i], are_common[j]) if is_zero else 0.0
+            ratio = zero_ratio(p_zero[j, i], are_common[j, i]) if is_zero else 0.0
             own = odds[0] * ratio / (1 + odds[1] * ratio)
             spread = (DF + distance[i]) / (swept.n_observed[i] + DF - 2)
             median, widening = exp(centre[j, i]), exp(min(swept.matrix[j, j, i] * spread, 1.0) / 2)

@@ -34,13 +34,14 @@ class ReportedRows:
 
     reported: Floats
     x: Floats  # NaN where a covariate is unknown
-    flags: Bools  # of the logged covariates, those that are 0 or less
+    flags: Bools  # why: each logged covariate that is 0 or less, and last any that is missing
     stratum: Ints
 
     @classmethod
     def of(cls, transform: EditingTransform, dataset: Dataset, x: Floats | None = None) -> Self:
         known, flags = without_unloggable(transform.design.formula, dataset)
         covariates = transform.covariates(known, x)
+        flags = np.vstack([flags, np.isnan(covariates).any(axis=0) & ~flags.any(axis=0)])
         return cls(transform.reported(dataset), covariates, flags, transform.stratum(dataset))
 
     def take(self, rows: Ints) -> Self:
@@ -48,7 +49,7 @@ class ReportedRows:
 
     @property
     def has_covariates(self) -> Bools:
-        return np.asarray(~np.isnan(self.x).any(axis=0))
+        return np.asarray(~self.flags.any(axis=0))
 
     @property
     def has_values(self) -> Bools:

@@ -1,7 +1,7 @@
 """The regression, its scale and the shares of the kinds of error, by reweighted least squares.
 
 A fixed number of steps makes the outcome a smooth function of the data. Each block of rows has its
-own B and Σ, drawn a little towards those of the others, so that a small one cannot fit its errors.
+own B and Σ, drawn towards those of the others if it is small, lest it fit its own errors.
 """
 
 from dataclasses import dataclass
@@ -22,8 +22,9 @@ from mismeasure.methods.editing.kinds.kernel import DF, Detail, class_sums
 from mismeasure.methods.editing.kinds.sweep import add_gap_covariances, swept_rows
 
 START_STEPS, STEPS = 6, 8
-# How many rows the prior shares, the other blocks' slopes and their scale each count for.
-SHARE_ROWS, SLOPE_ROWS, SCALE_ROWS = 100.0, 10.0, 10.0
+SHARE_ROWS = 100.0  # what the prior shares count for
+# What the other blocks' slopes and scale count for in a small block. It fades beyond as many rows.
+BORROWED_ROWS = 40.0
 # Copied values fit exactly, and would shrink Σ to nothing. No spread is taken to be under 1%.
 LEAST_VARIANCE = 1e-4
 
@@ -50,11 +51,17 @@ class BlockRows:
         return np.searchsorted(self.block, np.arange(self.block[-1] + 2))
 
     @cached_property
+    def _borrowed(self) -> Floats:
+        """(blocks, 1, 1)."""
+        sizes = np.add.reduceat(self.counts, self._starts[:-1])[:, None, None]
+        return np.asarray(BORROWED_ROWS / (1 + (sizes / BORROWED_ROWS) ** 2))
+
+    @cached_property
     def _slope_precision(self) -> Floats:
         moments = CovariateMoments.of(self.x, self.counts)
         # The second part keeps a step finite where a response is never seen with some covariate.
         squares = moments.products[1:, 1:] / moments.products[0, 0]
-        return np.asarray(SLOPE_ROWS * moments.covariance + 1e-8 * squares)
+        return np.asarray(self._borrowed * moments.covariance + 1e-6 * squares)
 
     def solve(self, kinds: tuple[ErrorKind, ...], steps: int) -> KindsSolution:
         starts = [self._start(z, seen) for z, seen in zip(self.z, self.is_observed, strict=True)]
@@ -114,7 +121,7 @@ class BlockRows:
         # The slopes that the blocks share, each weighed by what it knows of them.
         knows = precision @ inverse
         shared = np.linalg.solve(
-            (knows @ gram).sum(axis=0) + 1e-8 * precision,
+            (knows @ gram + 1e-8 * precision).sum(axis=0),
             (knows @ (gram @ coef + cross)).sum(axis=0),
         )
         move = inverse @ (cross + precision @ (shared - coef))
@@ -122,7 +129,7 @@ class BlockRows:
         fitted = np.trace(inverse @ gram, axis1=1, axis2=2)[:, None, None]
         spare = np.maximum(mass - fitted, mass / 2)
         usual = scatter.sum(axis=0) / spare.sum()
-        sigma = (scatter + SCALE_ROWS * usual) / (spare + SCALE_ROWS)
+        sigma = (scatter + self._borrowed * usual) / (spare + self._borrowed)
         return coef + move, (sigma + sigma.mT) / 2 + LEAST_VARIANCE * np.eye(p)
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mismeasure.data.errors import counted, listing, printable
+from mismeasure.data.errors import counted
 from mismeasure.display.blocks import Block, Table, percent
 from mismeasure.display.summary import Summary
 from mismeasure.methods.editing.core.wording import NOT_FOR_OVERWRITING, strata_table
@@ -33,9 +33,8 @@ def summarise(fit: EditingState) -> Summary:
 def _answer(fit: EditingState) -> str:
     sampled = "a sample of " if fit.n_judged < fit.row_count.total else ""
     flagged = int(fit.flagged.sum())
-    named = (f"{factor:,.1f} in {printable(str(name))}" for name, factor in fit.sight.items())
     return (
         f"Of {sampled}{counted(fit.n_judged, 'record')}, {flagged:,} "
         f"({percent(flagged / fit.n_judged)}) {'is' if flagged == 1 else 'are'} more likely wrong "
-        f"than right. Errors stand out from a factor of about {listing(named)}."
+        f"than right. Errors stand out from a factor of about {fit.model.sight_in_words}."
     )

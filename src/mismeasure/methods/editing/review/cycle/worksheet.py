@@ -36,7 +36,7 @@ def write_worksheet(selection: ReviewSelection, audit: Audit | None, path: AnyPa
         reported = assessed.reported[j, rows]
         ours[layout.reported[j]] = _as_shown(pd.Series(reported))
         ours[layout.own(f"expected_{name}")] = _as_shown(
-            pd.Series(_rounded(assessed.expected[j, rows]))
+            pd.Series(_rounded(assessed.expected[j, rows], reported))
         )
     suspect, reason = table["suspect"].array, table["reason"].to_numpy(object)
     marked = table["suspect"].cat.codes.to_numpy()
@@ -68,9 +68,10 @@ def write_worksheet(selection: ReviewSelection, audit: Audit | None, path: AnyPa
     write_table(pd.DataFrame(columns | ours), path, [dataset.source.path], dataset.dialect, form)
 
 
-def _rounded(values: Floats) -> Floats:
-    """To four digits: more would claim what no model knows."""
-    return np.array([float(f"{value:.4g}") for value in values])
+def _rounded(expected: Floats, reported: Floats) -> Floats:
+    """To four digits, since more would claim what no model knows; and whole if the reports are."""
+    rounded = np.array([float(f"{value:.4g}") for value in expected])
+    return rounded if np.nan_to_num(reported % 1).any() else rounded.round()
 
 
 def _as_shown(column: "pd.Series[Any]") -> Any:
