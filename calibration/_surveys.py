@@ -49,7 +49,7 @@ class Population:
 
 def two_years(table, unit, year, columns):
     now, last = (table[table["year"] == y].set_index(unit)[columns] for y in (year, year - 1))
-    return now.join(last, rsuffix="_last")
+    return now.join(last.add_suffix("_last"))
 
 
 # The defaults were chosen with these in view.

@@ -41,8 +41,16 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Average:
+    """A figure whose mean is reported, with no verdict."""
+
+    value: float
+    unit: str = ""
+
+
+@dataclass(frozen=True)
 class Study:
-    """`run(random)` simulates one sample and returns {quantity: Interval, Event or Estimate}."""
+    """`run(random)` simulates one sample and returns {quantity: one of the classes above}."""
 
     design: str
     run: Callable
@@ -94,7 +102,16 @@ def _judge_estimates(results, awkward):
     return text, "", len(answered), _verdict(bias, -results[0].tolerance, results[0].tolerance)
 
 
-JUDGES = {Interval: _judge_intervals, Event: _judge_events, Estimate: _judge_estimates}
+def _judge_averages(results, awkward):
+    return "", f"{np.mean([r.value for r in results]):,.1f}{results[0].unit}", len(results), ""
+
+
+JUDGES = {
+    Average: _judge_averages,
+    Interval: _judge_intervals,
+    Event: _judge_events,
+    Estimate: _judge_estimates,
+}
 
 
 def _bias(results):

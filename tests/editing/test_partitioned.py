@@ -55,6 +55,7 @@ def same_frames(lazy, local):
 def test_a_dask_frame_gives_the_answers_of_a_pandas_frame(firms, formula, options, request_):
     # Sorted, so that no partition holds every sector.
     frame = firms.sort_values("sector", ignore_index=True)
+    frame.loc[::900, "staff"] = np.nan
     local = mm.contamination(formula, frame, **options)
     with dask.config.set(scheduler="sync"):
         fit = mm.contamination(formula, dd.from_pandas(frame, npartitions=3), **options)
@@ -116,3 +117,29 @@ def test_what_partitions_cannot_do_is_named(firms, tmp_path):
         )
     with pytest.raises(mm.InputError, match="Parquet files"):
         mm.contamination(FORMULA, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("formula", "by", "request_"),
+    [
+        (FORMULA, None, {"weights": "weight", "ids": "firm"}),
+        (FORMULA, "sector", {"threshold": 0.02, "domains": ["sector", ("sector", "weight")]}),
+        (FORMULA + " + sector", None, {"by": "sector", "budget": 50}),
+    ],
+)
+def test_editing_gives_the_same_list_by_partition(formula, by, request_):
+    frame = mm.example_survey(25_000).sort_values("sector", ignore_index=True)
+    frame.loc[::700, "staff"] = 0
+    local = mm.editing(formula, frame, by=by)
+    with dask.config.set(scheduler="sync"):
+        fit = mm.editing(formula, dd.from_pandas(frame, npartitions=4), by=by)
+        review, expected = fit.review(**request_), local.review(**request_)
+        assert (fit.nobs, fit.findings) == (local.nobs, local.findings)
+        same_frames(fit.predict(), local.predict())
+        same_frames(review.table, expected.table)
+    assert review.rows.equals(expected.rows)
+    assert review.cutoff == pytest.approx(expected.cutoff)
+    pd.testing.assert_frame_equal(review.remaining, expected.remaining, rtol=1e-6)
+    assert "Selective editing" in str(review)
+    with pytest.raises(mm.InputError, match="partitioned data cannot take checks"):
+        review.update(frame[:3])

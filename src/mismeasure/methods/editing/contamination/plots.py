@@ -33,7 +33,7 @@ def distances(scored: MixtureAssessment) -> Figure:
     figure = new_figure(5.6, 4.6)
     axes = figure.subplots()
     axes.plot(expected[[0, -1]], expected[[0, -1]], color=INK, lw=0.8)
-    marked = MarkedRecords({}, {}, True, scored.outlier[drawn], np.zeros(len(drawn), bool))
+    marked = MarkedRecords({}, {}, True, scored.outlier[drawn], *np.zeros((2, len(drawn)), bool))
     marked.scatter(axes, expected, distance[drawn])
     axes.set(xlabel="squared distance expected under the model", ylabel="squared distance observed")
     axes.set(xlim=(0.05, None), ylim=(0.05, None), title="Points follow the line if the model fits")

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.errors import check_choice, printable
-from mismeasure.display.figures import BLUE, GREY, INK, ORANGE, RED, new_figure, plain_ticks
+from mismeasure.display.figures import BLUE, GREEN, GREY, INK, ORANGE, RED, new_figure, plain_ticks
 from mismeasure.methods.editing.core.assessment import Assessment
 from mismeasure.results.result import Plots
 
@@ -29,16 +29,18 @@ class MarkedRecords:
     is_log: bool
     outlier: Bools
     selected: Bools
+    checked: Bools
 
     def plots(self) -> Plots:
         return {"records": partial(flagged_records, self), "matrix": partial(scatter_matrix, self)}
 
     def scatter(self, axes: Axes, x: Floats, y: Floats) -> None:
         kinds = [
-            ("other", ~self.outlier & ~self.selected, GREY, ".", 14),
-            ("flagged only", self.outlier & ~self.selected, ORANGE, "^", 16),
+            ("other", ~self.outlier & ~self.selected & ~self.checked, GREY, ".", 14),
+            ("flagged only", self.outlier & ~self.selected & ~self.checked, ORANGE, "^", 16),
             ("selected only", ~self.outlier & self.selected, BLUE, "s", 13),
             ("flagged and selected", self.outlier & self.selected, RED, "D", 14),
+            ("checked", self.checked, GREEN, "o", 12),
         ]
         x, y = self._placed(axes, "x", x), self._placed(axes, "y", y)
         for label, mask, colour, marker, size in kinds:
@@ -80,7 +82,10 @@ class MarkedRecords:
         return figure
 
 
-def of_rows(assessed: Assessment, selected: Bools | None = None, is_log: bool = True) -> Plots:
+def of_rows(
+    assessed: Assessment, marks: tuple[Bools, Bools] | None = None, is_log: bool = True
+) -> Plots:
+    """`marks` says which records are selected, and which checked."""
     dataset, responses = assessed.dataset, assessed.responses
     columns = dict(zip(responses, assessed.reported, strict=True))
     columns |= {
@@ -89,8 +94,8 @@ def of_rows(assessed: Assessment, selected: Bools | None = None, is_log: bool = 
         if dataset.is_numeric(name)
     }
     expected = dict(zip(responses, assessed.expected, strict=True))
-    selected = np.zeros_like(assessed.outlier) if selected is None else selected
-    return MarkedRecords(columns, expected, is_log, assessed.outlier, selected).plots()
+    marks = marks or (np.zeros_like(assessed.outlier), np.zeros_like(assessed.outlier))
+    return MarkedRecords(columns, expected, is_log, assessed.outlier, *marks).plots()
 
 
 def flagged_records(marked: MarkedRecords, x: str | None = None, y: str | None = None) -> Figure:

@@ -43,7 +43,7 @@ class ErrorKind(NamedTuple):
 
 _THOUSAND = float(np.log(1000))
 USUAL_KINDS = (
-    ErrorKind("zero", "{} is 0, where a value is expected", 0.02, most_fitted=0, most_learnt=1),
+    ErrorKind("zero", "{} is zero, where a value is expected", 0.02, most_fitted=0, most_learnt=1),
     ErrorKind("sign", "{} may have the wrong sign", 0.01, most_fitted=0, most_learnt=1),
     ErrorKind(
         "several", "{} and others are far from their expected values", 0.02, most_fitted=0.03

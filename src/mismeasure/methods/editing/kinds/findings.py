@@ -15,7 +15,7 @@ from mismeasure.methods.editing.kinds.sample import RowCensus
 
 def about_the_model(model: EditingModel) -> Iterator[Finding]:
     transform = model.transform
-    if names := list(compress(transform.responses, model.zeros.are_common.any(axis=1))):
+    if names := list(compress(transform.responses, map(any, model.zeros.are_common))):
         yield Finding(
             "common_zeros",
             f"Zeros are common in {listing(map(quoted, names))}, so a false one hardly stands out "

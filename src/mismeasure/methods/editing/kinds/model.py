@@ -152,7 +152,7 @@ class KindsAssessment(Assessment):
             else "all values"
         )
         return (
-            f"Checks found the same error again and again: {kind.name} in {names}, "
+            f"Checks found a shared error: {kind.name} in {names}, "
             f"{counted(len(kind.cells), 'record')}. The list now looks for more. It may have one "
             "cause, such as a tax or a wrong period, that can be mended at the source."
         )

@@ -1,5 +1,6 @@
 """The totals that a review must get right: its weights, and its tables of domains."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -11,7 +12,6 @@ import pandas as pd
 
 from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Floats, Ints
-from mismeasure.data.columns import Groups
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, quoted
 from mismeasure.methods.editing.core.chunks import add_by_group
@@ -76,12 +76,16 @@ class Domains:
 
 
 def all_labels(parts: Iterable[Sequence[DomainLabel]]) -> list[DomainLabel]:
-    """The domains of all partitions, table by table."""
-    tables: dict[DomainLabel, list[str]] = {}
-    for label in chain(*parts):
-        tables.setdefault(label[:-1], []).extend(label[-1:])
-    in_order = {table: Groups.of(pd.Series(names, dtype=object)) for table, names in tables.items()}
-    return [(*table, name) for table in tables for name in in_order[table].labels] or [()]
+    """The domains of all partitions, table by table, with 2 before 10."""
+    labels = list(dict.fromkeys(chain(*parts)))
+    tables = list(dict.fromkeys(label[:-1] for label in labels))
+
+    def place(label: DomainLabel) -> tuple[Any, ...]:
+        pieces = enumerate(re.split(r"(\d+)", "".join(label[-1:])))
+        name = [int(piece) if at % 2 else piece for at, piece in pieces]
+        return tables.index(label[:-1]), NO_DOMAIN in label, name
+
+    return sorted(labels, key=place)
 
 
 def label_index(labels: Sequence[DomainLabel], responses: Sequence[str]) -> "pd.Index[Any]":

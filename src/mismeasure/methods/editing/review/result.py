@@ -42,7 +42,7 @@ class ReviewedFit(Protocol):
 
     def _content(self) -> dict[str, Any]: ...
     def _summary(self) -> Summary: ...
-    def _plots_of(self, shown: Assessment, selected: Bools | None = None) -> Plots: ...
+    def _plots_of(self, shown: Assessment, marks: tuple[Bools, Bools] | None = None) -> Plots: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -147,7 +147,8 @@ class Review(Result):
             refuse_other_samples(tables, stage.audit.sample)
         paths = filter(None, (table.dataset.source.path for table in tables))
         updated = replace(self, checked_files=(*self.checked_files, *paths))
-        return updated._at(stage, chain(*(table.findings for table in tables)))
+        findings = (table.findings(stage.progress.checked) for table in tables)
+        return updated._at(stage, chain(*findings))
 
     @recorded
     def audit(self, size: int | None = None, seed: int | None = None) -> Self:
@@ -235,6 +236,7 @@ class Review(Result):
 
         selection = self.stage.selection
         shown = self.digest or selection.records.assessed
-        selected = selection.is_selected_in(shown.dataset.index)
-        of_records = self.fit._plots_of(shown, selected) if self.fit else of_rows(shown, selected)
+        is_checked = np.isin(np.arange(len(shown.dataset)), selection.records.checked.rows)
+        marks = selection.is_selected_in(shown.dataset.index), is_checked
+        of_records = self.fit._plots_of(shown, marks) if self.fit else of_rows(shown, marks)
         return {"remaining": partial(remaining_error, self.stage)} | of_records

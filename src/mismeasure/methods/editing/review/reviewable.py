@@ -126,7 +126,7 @@ class ReviewableFit(Fit):
             self._plots_of(shown_rows(self.assessed)) if self.assessed else self._model_plots(None)
         )
 
-    def _plots_of(self, shown: Assessment, selected: Bools | None = None) -> Plots:
+    def _plots_of(self, shown: Assessment, marks: tuple[Bools, Bools] | None = None) -> Plots:
         from mismeasure.methods.editing.core.plots import of_rows
 
-        return of_rows(shown, selected, self._transform.is_lognormal) | self._model_plots(shown)
+        return of_rows(shown, marks, self._transform.is_lognormal) | self._model_plots(shown)

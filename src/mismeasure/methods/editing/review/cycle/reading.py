@@ -24,7 +24,7 @@ from mismeasure.methods.editing.review.names import (
     keys_of,
     shown_key,
 )
-from mismeasure.methods.editing.review.records import ReviewRecords
+from mismeasure.methods.editing.review.records import CheckedRecords, ReviewRecords
 
 CONFIRMING = frozenset(["x", "1", "y", "yes", "true", "ok", "confirmed", "✓", "✔"])
 NOT_CONFIRMING = frozenset(["", "0", "n", "no", "false"])
@@ -42,10 +42,9 @@ class CheckedLines:
     stamps: Sequence[AuditStamp | None]
     is_audited: Bools  # by its own stage, or by that of the other lines
 
-    @property
-    def findings(self) -> Iterator[Finding]:
+    def findings(self, checked: CheckedRecords) -> Iterator[Finding]:
         yield from self.dataset.findings
-        if count := int(np.count_nonzero(~self.is_check)):
+        if count := len(np.setdiff1d(self.rows, checked.rows)):
             yield Finding(
                 "not_checked",
                 f"In {self.title}, {counted(count, 'record')} with neither a true value nor a "
