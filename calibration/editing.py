@@ -8,7 +8,7 @@ import pandas as pd
 import mismeasure as mm
 from calibration.harness import Event, Interval, Study
 
-TITLE = "Selective editing"
+TITLE = "The contamination model"
 RATE, INFLATION, VARIANCE, SLOPE, THRESHOLD = 0.05, 10.0, 0.16, 1.0, 0.01
 
 
