@@ -1,8 +1,11 @@
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -35,16 +38,20 @@ def firms(n):
     )
 
 
-def once(job):
-    """For jobs of many seconds, where a warm-up changes nothing."""
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
 def edit(source, target):
+    """Seconds and peak megabytes of the whole process."""
     command = [sys.executable, "-m", "mismeasure", "edit", source, FORMULA, "--id", "firm"]
-    subprocess.run([*command, "--out", target], check=True, capture_output=True)
+    start = time.perf_counter()
+    process = subprocess.Popen([*command, "--out", target], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def in_a_small_process(job, *args):
+    """A child's peak memory starts from that of its parent."""
+    with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+        return pool.submit(job, *args).result()
 
 
 def reading(path):
@@ -53,28 +60,72 @@ def reading(path):
 
 def whole_command(bench, folder, frame):
     source, target = folder / "firms.csv", folder / "review.csv"
-    frame[:1000].to_csv(source, index=False)
-    edit(source, target)  # compiles the kernels
     frame.to_csv(source, index=False)
-    ours = once(lambda: edit(source, target))
+    ours, memory = min(in_a_small_process(edit, source, target) for _ in range(4))
     review = pd.read_csv(target)
-    theirs = once(lambda: (pd.read_csv(source), review.to_csv(target, index=False)))
+    theirs = seconds(lambda: (pd.read_csv(source), review.to_csv(target, index=False)))
     bench.row(
         f"`mismeasure edit --out`, whole process: 1,000,000 rows in, {review.shape[1]} columns out",
         ours,
+        memory=memory,
         peer="pandas, only reading and writing",
         theirs=theirs,
-        target="1×",
+        target="3×; 700 MB",
     )
     return review
 
 
-def readers(bench, folder, frame):
-    for n in (100_000, 1_000_000):
-        frame[:n].to_csv(path := folder / "a.csv", index=False)
+def large_files(bench, folder, frame):
+    frame.to_csv(path := folder / "a.csv", index=False)
+    pandas = seconds(partial(pd.read_csv, path))
+    from_file, from_frame = (
+        seconds(partial(mm.contamination, FORMULA, d), runs=12) for d in (path, frame)
+    )
+    job = "What a fit from CSV costs over one from a frame, 1,000,000 rows"
+    bench.row(job, from_file - from_frame, peer="pandas", theirs=pandas, target="0.67×")
+    plain, memory = isolated(reading, path)
+    bench.row("Read CSV, 1,000,000 rows", plain, memory=memory, peer="pandas", theirs=pandas)
+    header, body = path.read_bytes().split(b"\n", 1)
+    accented = frame.replace({"region": {"South": "Süd"}})
+    for name, (table, options) in {
+        "decimal commas": (frame, {"sep": ";", "decimal": ","}),
+        "Windows-1252": (accented, {"encoding": "cp1252"}),
+    }.items():
+        table.to_csv(path, index=False, **options)
         ours, memory = isolated(reading, path)
+        target = f"at most twice the plain file (is {ours / plain:.1f})"
+        bench.row(f"The same with {name}", ours, memory=memory, target=target)
+    path.write_bytes(header + b"\n" + body * 10)
+    ours, memory = isolated(reading, path, runs=4)
+    bench.row(
+        "Read CSV, 10,000,000 rows",
+        ours,
+        memory=memory,
+        target=f"linear ({ours / plain:.1f} times)",
+    )
+    for width in (2_000, 20_000):
+        wide = pd.DataFrame(np.random.default_rng(0).normal(size=(200, width)).round(4))
+        wide.add_prefix("x").to_csv(path, index=False)
+        ours, memory = isolated(reading_all, path)
         theirs = seconds(partial(pd.read_csv, path))
-        bench.row(f"Read CSV, {n:,} rows", ours, memory=memory, peer="pandas", theirs=theirs)
+        bench.row(
+            f"Read CSV, 200 rows of {width:,} columns",
+            ours,
+            memory=memory,
+            peer="pandas",
+            theirs=theirs,
+        )
+
+
+def reading_all(path):
+    def job():
+        dataset = Dataset.open(path, ["x0"], everything=True)
+        return dataset.numeric(dataset.header.names), dataset.matrix(dataset.header.names)
+
+    return job
+
+
+def readers(bench, folder, frame):
     small = frame[:20_000]
     to_semicolons = partial(pd.DataFrame.to_csv, sep=";", decimal=",", index=False)
     formats = {
@@ -118,6 +169,7 @@ def run(bench):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         review = whole_command(bench, folder, frame)
+        large_files(bench, folder, frame)
         readers(bench, folder, frame)
         writers(bench, folder, review)
         results(bench, folder, frame)

@@ -69,6 +69,9 @@ _HOMES = {
     "stepwise": "methods.stepwise",
 }
 
+# The estimators for scikit-learn need that extra, and so are imported only by name.
+__all__ = sorted(_HOMES.keys() - {"DiscriminantClassifier", "StepwiseSelector"})
+
 
 def __dir__() -> list[str]:
     return sorted(_HOMES)

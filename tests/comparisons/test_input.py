@@ -124,7 +124,6 @@ def test_bad_input_is_refused_by_its_cause(data, options, message):
         (draw_triples(RANDOM, 24, 2000), {}, {"answers_like_guesses"}),
         (np.vstack([CODES, CODES + 24]), {}, {"separate_sets"}),
         (CODES[(CODES < 3).any(axis=1)], {}, {"uneven_triples"}),
-        (FRAME.assign(left=FRAME["left"].str.upper()), {}, {"case_variants", "uneven_triples"}),
         (FRAME, {"labels": {"car 00": 1, "car 01": 2, "bus": 1}}, {"labels_unused"}),
     ],
 )
@@ -200,3 +199,10 @@ class TestCommand:
     def test_no_input_is_written_over(self, run, name):
         done = run("compare", "cars.csv", "--labels", "kinds.csv", "--out", name)
         assert "is the input" in done.err
+
+
+def test_objects_that_differ_only_in_case_are_refused():
+    with pytest.raises(
+        mm.InputError, match="'CAR 00' and 'car 00', which differ only in letter case"
+    ):
+        mm.comparisons(FRAME.assign(left=FRAME["left"].str.upper()))

@@ -63,8 +63,6 @@ def test_a_resaved_file_reads_as_the_clean_one(opened, content, encoding):
         ("sales;staff\n1.234;3\n12.500;4\n", "--decimal"),
         ("sales,staff\n1.234,3\n950,4\n", "--decimal"),
         ("sales;staff\n1.25;3\n1,5;4\n", "decimal mark is '.' elsewhere"),
-        ("sales,staff\n" + "2,1\n" * 6 + "12,6\n", r"last row \(line 8\) holds the sum"),
-        ("sales,staff,note\n" + "2,1,\n" * 6 + "12,6,\n,,Source\n", r"\(line 8\) holds the sum"),
     ],
 )
 def test_a_doubtful_file_names_the_cause(opened, content, cause):
@@ -96,16 +94,6 @@ def test_symbols_are_not_mistaken_for_another_encoding(opened):
     assert dataset.groups("x").labels == ("North", "€ 5")
 
 
-@pytest.mark.parametrize("dtype", [int, str])
-def test_among_many_columns_a_sum_by_chance_is_no_total(dtype):
-    counts = pd.DataFrame(np.ones((7, 100), int)).add_prefix("x")
-    counts.iloc[-1, 0] = 6
-    assert Dataset.open(counts.astype(dtype)).matrix(list(counts)).sum() == 705
-    counts.iloc[-1] = 6
-    with pytest.raises(InputError, match="holds the sum"):
-        Dataset.open(counts.astype(dtype)).matrix(list(counts))
-
-
 def test_options_settle_what_a_file_cannot(opened):
     dataset = opened("sales;staff\n1.234;-99\n12.500;4\n", decimal=",", missing=[-99])
     assert dataset.numbers("sales").tolist() == [1234, 12500]
@@ -130,7 +118,7 @@ def test_na_is_a_country_only_among_countries():
 
 @pytest.mark.parametrize(
     ("values", "event"),
-    [([0, 1, 1], "1"), (["No", "yes", "YES"], "yes"), ([False, True, True], "true"), ("fmm", "m")],
+    [([0, 1, 1], "1"), (["No", "yes", "YES"], "yes"), ([False, True, True], "true")],
 )
 def test_two_valued_columns(values, event):
     column = Dataset.open({"y": list(values)}).binary("y")

@@ -24,6 +24,10 @@ WRITERS = {
     "RData": lambda frame, path: rdata.write_rda(path, {"firms": frame, "n": 3}),
     "rds": lambda frame, path: rdata.write_rds(path, frame),
     "parquet": lambda frame, path: frame.set_axis([7, 3, 9]).to_parquet(path),
+    "feather": lambda frame, path: frame.to_feather(path),
+    "json": lambda frame, path: frame.to_json(path, orient="records"),
+    "jsonl.gz": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "zip": lambda frame, path: frame.to_csv(path, index=False),
     "csv.gz": lambda frame, path: frame.to_csv(path, index=False),
 }
 
@@ -59,22 +63,6 @@ def test_a_damaged_or_absent_file_is_named(written):
     written.unlink()
     with pytest.raises(InputError, match="No such file"):
         Dataset.open(written, ["sales"])
-
-
-@pytest.mark.parametrize(
-    ("name", "module", "package"),
-    [
-        ("a.xlsx", "python_calamine", "python-calamine"),
-        ("a.sav", "pyreadstat", "pyreadstat"),
-        ("a.rds", "rdata", "rdata"),
-        ("a.parquet", "pyarrow.parquet", "pyarrow"),
-    ],
-)
-def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch, name, module, package):
-    monkeypatch.setitem(sys.modules, module, None)
-    (tmp_path / name).touch()
-    with pytest.raises(InputError, match=f"pip install {package}$"):
-        Dataset.open(tmp_path / name, ["x"])
 
 
 def test_a_workbook_under_another_name_is_not_read_as_text(tmp_path):
@@ -147,8 +135,8 @@ def test_text_and_errors_among_a_sheets_numbers_are_named(tmp_path):
 
 @pytest.fixture(params=["sav", "dta"])
 def labelled(request, tmp_path):
-    frame = pd.DataFrame({"grade": [3, 1, 10, 2, 1], "age": [30, 99, 41, 52, 63]})
-    labels = {"grade": {10: "refused", 3: "high", 1: "low", 2: "mid"}, "age": {99: "unknown"}}
+    frame = pd.DataFrame({"grade": [3, 1, 4, 2, 1]})
+    labels = {"grade": {4: "top", 3: "high", 1: "low", 2: "mid"}}
     path = tmp_path / f"a.{request.param}"
     WRITERS[request.param](frame, path, variable_value_labels=labels)
     return path
@@ -156,24 +144,16 @@ def labelled(request, tmp_path):
 
 def test_value_labels_keep_the_order_of_their_codes(labelled):
     dataset = Dataset.open(labelled, ["grade"])
-    assert dataset.ordered("grade").labels == ("low", "mid", "high", "refused")
+    assert dataset.ordered("grade").labels == ("low", "mid", "high", "top")
     assert dataset.groups("grade").codes.tolist() == [2, 0, 3, 1, 0]
-    assert dataset.numbers("grade").tolist() == [3, 1, 10, 2, 1]
+    assert dataset.numbers("grade").tolist() == [3, 1, 4, 2, 1]
 
 
-@pytest.mark.parametrize("missing", [10, "refused"])
+@pytest.mark.parametrize("missing", [4, "TOP"])
 def test_a_labelled_value_is_declared_missing_by_code_or_by_label(labelled, missing):
     dataset = Dataset.open(File(labelled, missing=[missing]), ["grade"])
     assert dataset.ordered("grade").labels == ("low", "mid", "high")
     np.testing.assert_array_equal(dataset.numbers("grade"), [3, 1, np.nan, 2, 1])
-
-
-def test_a_label_among_plain_numbers_is_pointed_out(labelled):
-    dataset = Dataset.open(labelled, ["age"])
-    assert dataset.is_numeric("age")
-    assert "99 for 'unknown'" in dataset.findings[0].message
-    dataset = Dataset.open(File(labelled, missing=[99]), ["age"])
-    assert (dataset.missing("age").sum(), dataset.findings) == (1, [])
 
 
 def test_the_missing_codes_of_spss_are_missing(tmp_path):

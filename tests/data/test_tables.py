@@ -38,13 +38,13 @@ def test_a_table_reads_back(tmp_path, kind):
 
 @given(st.lists(st.floats(allow_nan=False), min_size=1))
 def test_every_float_is_written_exactly(values):
-    lines = "".join(as_csv(pd.DataFrame({"x": values}))).split()
+    lines = b"".join(as_csv(pd.DataFrame({"x": values}))).split()
     assert list(map(float, lines[1:])) == values
 
 
 def test_a_long_table_is_written_in_blocks_without_a_seam():
     frame = pd.DataFrame({"n": np.arange(150_000), "x": 0.5, "text": "a"})
-    assert "".join(as_csv(frame)) == frame.to_csv(index=False, lineterminator="\n")
+    assert b"".join(as_csv(frame)).decode() == frame.to_csv(index=False, lineterminator="\n")
 
 
 @pytest.mark.parametrize(("text", "start"), [("plain", b"x\n"), ("Né", b"\xef\xbb\xbfx")])

@@ -1,5 +1,7 @@
 """Columns that are not numbers: groups, two-valued columns, and codes for equal rows."""
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -18,13 +20,22 @@ MISSING_TEXT = frozenset(
 # "None" is a fair category, but in a column of numbers it can only mean missing.
 MISSING_NUMBER = MISSING_TEXT | {"None", "na", "Null", "NAN", "n.a."}
 NO_AND_YES = [("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("negative", "positive")]
+# Three zeros may be thousands.
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,](?:00?|0{4,})")
 
 
 def label_of(value: object) -> str:
-    """A value as text, such that 1, 1.0 and "1" agree."""
+    """A value as text, such that 1, 1.0, "1" and "1.0" agree. "01" stays apart, as does "1.10"."""
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
-    return tidied(value)
+    text = tidied(value)
+    return whole[1] if text[-1:] == "0" and (whole := _WHOLE.fullmatch(text)) else text
+
+
+def known_pair(labels: Iterable[str]) -> tuple[str, str] | None:
+    """No and yes, in whichever words these labels have them."""
+    folded = set(map(str.casefold, labels))
+    return next((pair for pair in NO_AND_YES if folded <= set(pair)), None)
 
 
 @dataclass(frozen=True)
@@ -36,26 +47,31 @@ class Groups:
     values: tuple[Any, ...]  # the labels in the data's own type
 
     @classmethod
-    def of(cls, series: "pd.Series[Any]", missing: Collection[str] = ()) -> Self:
-        """The values that occur, in their categorical, numeric or else alphabetical order."""
-        is_text = series.dtype == object or isinstance(series.dtype, pd.StringDtype)
+    def of(
+        cls, series: "pd.Series[Any]", missing: Collection[str] = (), listed: Collection[str] = ()
+    ) -> Self:
+        """The values that occur, in their categorical, numeric or else alphabetical order.
+
+        `missing` holds the user's own codes, folded. What is `listed` is never taken as missing.
+        """
+        is_text = series.dtype.kind in "OU" and not isinstance(series.dtype, pd.CategoricalDtype)
         try:
             codes, uniques = _counted(series) or pd.factorize(series, sort=not is_text)
-        except TypeError as error:
+        except (TypeError, NotImplementedError) as error:
             raise InputError("A column holds lists or records, not single values.") from error
         values = uniques.tolist()
         labels = list(map(label_of, values))
         groups = cls(codes, tuple(labels), tuple(values))
-        if not is_text and not missing and len(set(labels)) == len(labels):
+        if series.dtype.kind not in "OU" and not missing:
             return groups
-        absent = {*missing, *(MISSING_TEXT if is_text else ())}
-        codes_of_countries = [label for label in labels if label not in absent]
-        if codes_of_countries and all(len(c) == 2 and c.isupper() for c in codes_of_countries):
-            absent -= {"NA"} - set(missing)  # Namibia or North America, among such company
+        absent = set(MISSING_TEXT.difference(listed))
+        countries = [label for label in labels if label not in absent]
+        if countries and all(len(label) == 2 and label.isupper() for label in countries):
+            absent -= {"NA"}  # Namibia or North America, among such company
         value_of = {
             label: label if isinstance(value, str) else value
             for label, value in zip(labels, values, strict=True)
-            if label not in absent
+            if label not in absent and label.casefold() not in missing
         }
         order = _sorted_labels(value_of) if is_text else list(value_of)
         return cls(groups.recode(order), tuple(order), tuple(value_of[label] for label in order))
@@ -63,7 +79,27 @@ class Groups:
     def recode(self, labels: Sequence[str]) -> Ints:
         """Each row's position among other labels, or -1 where it is missing or not among them."""
         position = {label: at for at, label in enumerate(labels)}
+        if not position.keys() >= set(self.labels):
+            # A saved fit may spell "7.0", and a known pair comes in any case.
+            position = {label_of(label): at for label, at in position.items()} | position
+            if known_pair(labels):
+                folded = {label.casefold(): at for label, at in position.items()}
+                position = {own: folded.get(own.casefold(), -1) for own in self.labels} | position
         return np.array([*(position.get(label, -1) for label in self.labels), -1])[self.codes]
+
+    def case_variants(self) -> list[list[str]]:
+        spellings = defaultdict(list)
+        for label in self.labels:
+            spellings[label.casefold()].append(label)
+        return [variants for variants in spellings.values() if len(variants) > 1]
+
+    def in_one_case(self) -> Self:
+        """Labels that differ only in case become the commonest of them."""
+        counts = dict(zip(self.labels, np.bincount(self.codes + 1)[1:], strict=True))
+        chosen = {label.casefold(): label for label in sorted(counts, key=counts.__getitem__)}
+        labels = tuple(chosen[key] for key in sorted(chosen))
+        codes = [labels.index(chosen[label.casefold()]) for label in self.labels]
+        return type(self)(np.array([*codes, -1])[self.codes], labels, labels)
 
     def arranged(self, labels: Sequence[str]) -> Self:
         value_of = dict(zip(self.labels, self.values, strict=True))

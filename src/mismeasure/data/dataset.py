@@ -1,8 +1,10 @@
 """A user's table, with each column converted to the type that a method asks for."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import chain, islice
 from os import PathLike
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -11,16 +13,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mismeasure.data.arrays import Bools, Floats, Ints
-from mismeasure.data.columns import MISSING_NUMBER, NO_AND_YES, Binary, Groups, label_of
+from mismeasure.data.columns import (
+    MISSING_TEXT,
+    Binary,
+    Groups,
+    known_pair,
+    label_of,
+)
 from mismeasure.data.errors import InputError, NoRowsError, listing, quoted
 from mismeasure.data.findings import RowCount
-from mismeasure.data.io import numerals
-from mismeasure.data.io.conversion import Converter
+from mismeasure.data.io.conversion import ColumnReader
 from mismeasure.data.io.file import File
 from mismeasure.data.io.opening import open_file
 from mismeasure.data.io.source import NarwhalsSource, PandasSource, Source
+from mismeasure.data.io.totals import MOST_COLUMNS, find_total
 from mismeasure.data.io.writing import TextDialect
-from mismeasure.data.names import column_name
+from mismeasure.data.names import column_name, fold, spelt
 
 # A pandas or polars frame, a mapping of columns, a path, a File or a Dataset.
 Data: TypeAlias = Any
@@ -36,7 +44,9 @@ class Dataset:
         self.index = source.index
         self.findings = source.findings
         self._rows: Ints | None = None
-        self._converter = Converter(source)
+        # Shared with every part that is taken of it.
+        self._readers: dict[int, ColumnReader] = {}
+        self._named: list[str] = []
         self._replaced: dict[int, Floats] = {}  # over all the source's rows
         self._groups: dict[int, Groups] = {}
 
@@ -49,16 +59,11 @@ class Dataset:
             dataset.header.position(name)
         if not len(dataset):
             raise NoRowsError("The data has no rows.")
-        dataset._converter.named += wanted
+        dataset._named += wanted
         return dataset
 
     def __len__(self) -> int:
         return len(self.index)
-
-    def of_chosen_rows(self) -> Self:
-        """Records that were picked from a table: the last is no total, whatever it holds."""
-        self._converter.may_hold_total = False
-        return self
 
     def take(self, keep: Bools) -> Self:
         """Some of the rows. Messages still name them as the user knows them."""
@@ -97,43 +102,51 @@ class Dataset:
         """A column as it was stored, such as an identifier to carry into the output."""
         position = self.header.position(name)
         replaced = self._replaced.get(position)
-        series = self.source.column(position) if replaced is None else pd.Series(replaced)
+        series = self._reader(name).values if replaced is None else pd.Series(replaced)
         return (series if self._rows is None else series.iloc[self._rows]).set_axis(self.index)
 
     def typed(self, name: str) -> "pd.Series[Any]":
-        """Like `raw`, but numbers in a file become numbers where that loses nothing, unlike 007."""
-        return self._typed(self.raw(name))
+        """Like `raw`, but a file's numbers are numbers where that loses nothing, unlike 007."""
+        return (
+            self.raw(name)
+            if self.source.lines is None
+            else self._reader(name).exact(self.dialect.decimal)
+        )
 
     def table(self) -> pd.DataFrame:
         """The whole source, with each column as from `typed`."""
         table = self.source.table()
-        if self.source.lines is not None:
-            for at in range(table.shape[1]):
-                table.isetitem(at, self._typed(table.iloc[:, at]).array)
+        for at in range(0 if self.source.lines is None else table.shape[1]):
+            table.isetitem(at, ColumnReader(self.source, at).exact(self.dialect.decimal).array)
         return table
-
-    def _typed(self, column: "pd.Series[Any]") -> "pd.Series[Any]":
-        if self.source.lines is None:
-            return column
-        if self.source.delimiter is not None:
-            values = numerals.exact_numbers(column.to_numpy(), self.dialect.decimal, MISSING_NUMBER)
-            column = column if values is None else pd.Series(values, column.index)
-        return column.mask(column == "").infer_objects()
 
     @cached_property
     def dialect(self) -> TextDialect:
         """How a text file is written, so that files made from it open in the same programs."""
         if self.source.delimiter is None:
             return TextDialect()
-        marks = (numerals.evident_mark(self.raw(name).to_numpy()) for name in self._converter.named)
+        marks = (self._reader(name).evident_mark for name in self._named)
         return TextDialect(
             self.source.delimiter, self.source.decimal or next(filter(None, marks), ".")
         )
 
-    def is_numeric(self, name: str) -> bool:
-        """Whether a column is meant as numbers, even if some cells are not."""
+    def take_as_written(self, name: str, levels: Sequence[object] | None = None) -> None:
+        """These levels, or without any all its values, are categories whatever they look like."""
+        if isinstance(levels, str):
+            raise InputError(f"levels must be a list, lowest first, not the text {quoted(levels)}.")
         position = self.header.position(name)
-        return position in self._replaced or self._converter.is_numeric(position)
+        listed = None if levels is None else frozenset(map(label_of, levels))
+        if self._reader(name).listed not in (listed, None):
+            self._readers[position] = ColumnReader(self.source, position, listed)
+            self._groups.pop(position, None)
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether every cell that is not empty is a number."""
+        return self.header.position(name) in self._replaced or self._reader(name).holds_numbers
+
+    def is_numeric(self, name: str) -> bool:
+        """True for numbers, False for categories. Dates, or numbers among words, are refused."""
+        return self.header.position(name) in self._replaced or self._reader(name).is_numeric()
 
     def numeric(self, names: Sequence[str]) -> Bools:
         """`is_numeric` for many columns. Quick for very wide frames."""
@@ -142,14 +155,30 @@ class Dataset:
 
     def numbers(self, name: str) -> Floats:
         """Finite numbers, and NaN where a cell is empty. The array is read-only."""
-        replaced = self._replaced.get(self.header.position(name))
-        return self._select(self._converter.numbers(name) if replaced is None else replaced)
+        values = self._replaced.get(self.header.position(name))
+        if values is None:
+            values = self._reader(name).numbers(map(self._reader, self._named))
+        return self._select(values)
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """Numeric columns side by side, (rows, columns). Quick for very wide frames too."""
-        if self._replaced:
-            return np.column_stack([self.numbers(name) for name in names])
-        return self._select(self._converter.matrix(names))
+        positions, source = [self.header.position(name) for name in names], self.source
+        if not (self._replaced or source.missing) and all(source.typed_as_numbers(positions)):
+            values = source.columns(positions).to_numpy(np.float64, na_value=np.nan)
+            if not np.isinf(values).any():
+                return self._select(values)
+        return np.column_stack([self.numbers(name) for name in names])
+
+    def refuse_totals(self, names: Iterable[str]) -> None:
+        """A row that sums others up would pass for the largest record."""
+        amounts = list(islice(filter(self.holds_numbers, names), MOST_COLUMNS))
+        if total := find_total([self.numbers(name) for name in amounts]):
+            rows = np.arange(len(self))
+            raise InputError(
+                f"{self.where(rows == total.row).capitalize()} is a total: it holds the sum or "
+                f"mean of {listing(map(quoted, amounts))} over other rows. Delete it and any like "
+                "it, or move it if it is a record."
+            )
 
     def weights(self, name: str | None) -> Floats:
         """Weights of 0 or more, present in every row; all 1 without a column."""
@@ -162,21 +191,54 @@ class Dataset:
             raise InputError(f"The weight {quoted(name)} is 0 in every row.")
         return weights
 
-    def groups(self, name: str, *others: str) -> Groups:
-        """A column read as text, so that 01 is not 1; or the combinations of several."""
-        position = self.header.position(name)
-        if position not in self._groups:
-            self._groups[position] = Groups.of(self.raw(name), self.source.missing)
-            self._note_case_variants(name, self._groups[position].labels)
-        groups = self._groups[position]
-        return groups.crossed(self.groups(*others)) if others else groups
+    def groups(self, name: str, *others: str, are_names: bool = False) -> Groups:
+        """A column read as text, so that 01 is not 1; or the combinations of several.
+
+        With `are_names`, codes such as aB3 and Ab3 identify different things.
+        """
+        groups = self._as_groups(name)
+        is_listed = self._reader(name).listed != () or getattr(
+            self._reader(name).values.dtype, "ordered", False
+        )
+        if (
+            not is_listed
+            and isinstance(next(iter(groups.values), 0), str)
+            and (variants := groups.case_variants())
+        ):
+            if known_pair(groups.labels):
+                groups = groups.in_one_case()
+            elif not are_names or all(map(_is_a_word, chain(*variants))):
+                apart = f", or if they do differ write C({spelt(name)}) or list them in levels="
+                raise InputError(
+                    f"{quoted(name)} holds {listing(map(quoted, variants[0]))}, which differ only "
+                    f"in letter case; spell them alike{'' if are_names else apart}."
+                )
+        return groups.crossed(self.groups(*others, are_names=are_names)) if others else groups
+
+    def as_found(self, name: str, *others: str) -> Groups:
+        """Like `groups`, to be matched with labels that a fit has already."""
+        groups = self._as_groups(name)
+        return groups.crossed(self.as_found(*others)) if others else groups
+
+    def codes_among(self, names: Sequence[str], known: Sequence[str]) -> Ints:
+        """Each row's position among a fit's strata or clusters, or -1 if it is missing or new."""
+        groups = self.as_found(*names)
+        codes = groups.recode(known)
+        if new := np.unique(groups.codes[(codes < 0) & (groups.codes >= 0)]).tolist():
+            similar = {_loosely(label): label for label in known}
+            for label in (groups.labels[code] for code in new):
+                if (twin := similar.get(_loosely(label))) is not None:
+                    raise InputError(
+                        f"{listing(map(quoted, names))} holds {quoted(label)}, where the fit has "
+                        f"{quoted(twin)}; write them alike, as text if they have leading zeros."
+                    )
+        return codes
 
     def ordered(self, name: str, levels: Sequence[object] | None = None) -> Groups:
         """Categories in the order of `levels`, of an ordered type or of their numbers."""
-        dtype = self.raw(name).dtype
-        groups = self._values(name)
-        if isinstance(levels, str):
-            raise InputError(f"levels must be a list, lowest first, not the text {quoted(levels)}.")
+        if levels is not None:
+            self.take_as_written(name, levels)
+        groups = self._values(name, levels)
         if levels is not None:
             labels = list(map(label_of, levels))
             if len(set(labels)) < len(labels):
@@ -188,48 +250,81 @@ class Dataset:
             strays = listing(quoted(label) for label in groups.labels if label not in labels)
             self.refuse(unlisted, f"{quoted(name)} holds {strays}, not among the levels,")
             return arranged
-        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
-            return groups.arranged(list(map(label_of, dtype.categories)))
+        if isinstance(dtype := self.raw(name).dtype, pd.CategoricalDtype) and dtype.ordered:
+            labels = list(dict.fromkeys(map(label_of, dtype.categories)))
+            return groups.arranged(
+                [x for x in labels if x in groups.labels or x not in MISSING_TEXT]
+            )
         if all(isinstance(value, int | float) for value in groups.values):
             return groups.arranged([groups.labels[at] for at in np.argsort(groups.values)])
-        if len(groups.labels) == 2 and (pair := _no_and_yes(groups.labels)):
+        if pair := len(set(map(str.casefold, groups.labels))) == 2 and known_pair(groups.labels):
+            groups = groups.in_one_case()
             return groups.arranged(sorted(groups.labels, key=lambda x: pair.index(x.casefold())))
         raise InputError(
             f"The order of {listing(map(quoted, groups.labels))} in {quoted(name)} is unknown; "
-            "list them from lowest to highest with levels= (--levels)."
+            "list them from lowest to highest with levels= (--levels), and declare any that means "
+            "no answer with --missing."
         )
 
-    def binary(self, name: str, like: tuple[str, str] | None = None) -> Binary:
-        """A two-valued column. The event is 1, true or yes; otherwise the later value.
+    def binary(
+        self,
+        name: str,
+        like: tuple[str, str] | None = None,
+        positive: object = None,
+        has_rates: bool = False,
+    ) -> Binary:
+        """A two-valued column. Its event is `positive`, or else known: 1, true, yes or the larger.
 
-        `like` gives the labels of a column that this one must agree with.
+        `like` gives the labels of a column that this one must agree with. Stated rates are about
+        one of the values, so with `has_rates` the larger is no safe choice.
         """
         groups = self._values(name)
-        folded = [label.casefold() for label in groups.labels]
-        distinct = list(dict.fromkeys(folded))
+        spellings = {label.casefold(): label for label in reversed(groups.labels)}
+        distinct, pair = (
+            list(dict.fromkeys(map(str.casefold, groups.labels))),
+            known_pair(groups.labels),
+        )
         if like and set(distinct) <= {label.casefold() for label in like}:
             labels = like
-        elif (pair := _no_and_yes(distinct)) and (like is None or _no_and_yes(like)):
-            labels = pair
-        elif len(distinct) == 2 and like is None:
-            labels = (groups.labels[0], groups.labels[folded.index(distinct[1])])
+        elif like and pair and (usual := known_pair(like)):
+            labels = pair if usual[1] == like[1].casefold() else (pair[1], pair[0])
+        elif like is None and (pair or len(distinct) == 2):
+            labels = pair or (spellings[distinct[0]], spellings[distinct[1]])
+            is_known = pair or (self.holds_numbers(name) and not has_rates)
+            labels = self._with_event(name, labels, positive, bool(is_known))
         else:
-            counts = np.bincount(groups.codes + 1, minlength=len(folded) + 1)[1:]
+            counts = np.bincount(groups.codes + 1, minlength=len(groups.labels) + 1)[1:]
             expected = f"the values {listing(map(quoted, like))}" if like else "two values"
             raise InputError(
                 f"{quoted(name)} must hold {expected} but holds "
                 f"{listing(map(quoted, groups.labels))}; the rarest is in "
                 f"{self.where(groups.codes == counts.argmin())}."
             )
-        is_event = [float(label == labels[1].casefold()) for label in folded]
+        is_event = [float(label.casefold() == labels[1].casefold()) for label in groups.labels]
         return Binary(np.array([*is_event, np.nan])[groups.codes], labels)
+
+    def _with_event(
+        self, name: str, labels: tuple[str, str], positive: object, is_known: bool
+    ) -> tuple[str, str]:
+        held = f"{quoted(name)} holds {listing(map(quoted, labels))}"
+        if positive is None and not is_known:
+            raise InputError(f"{held}; say which is the event with positive= (--positive).")
+        if positive is None:
+            return labels
+        event = label_of(positive)
+        value_labels = self.source.labels(self.header.position(name))
+        named = {label_of(code): label for code, label in value_labels.items()}
+        for spelling in (event, named.get(event), {"True": "1", "False": "0"}.get(event)):
+            if fold(spelling) in map(fold, labels):
+                return labels if fold(spelling) == fold(labels[1]) else (labels[1], labels[0])
+        raise InputError(f"{held}, so positive cannot be {quoted(event)}.")
 
     def missing(self, name: str) -> Bools:
         if self.header.position(name) in self._replaced:
             return np.isnan(self.numbers(name))
-        if self.is_numeric(name):
-            return self._select(self._converter.missing(name))
-        return self.groups(name).codes < 0
+        if self.holds_numbers(name):
+            return self._select(self._reader(name).gaps())
+        return self._as_groups(name).codes < 0
 
     def complete(
         self, names: Iterable[str | None], others: Mapping[str, Bools] | None = None
@@ -252,19 +347,47 @@ class Dataset:
     def _select(self, whole: NDArray[Scalar]) -> NDArray[Scalar]:
         return whole if self._rows is None else whole[self._rows]
 
-    def _values(self, name: str) -> Groups:
-        """Groups in which "1.0" and "1" agree, for columns of grades and labels."""
-        if self.is_numeric(name) and self.raw(name).dtype.kind != "b":
-            return Groups.of(pd.Series(self.numbers(name)))
-        return Groups.of(self.raw(name), self.source.missing)
+    def _reader(self, name: str) -> ColumnReader:
+        position = self.header.position(name)
+        if position not in self._readers:
+            self._readers[position] = ColumnReader(self.source, position)
+        return self._readers[position]
 
-    def _note_case_variants(self, name: str, labels: Sequence[str]) -> None:
-        if len(set(map(str.casefold, labels))) < len(labels):
-            self.source.note(
-                "case_variants",
-                f"{quoted(name)} has values that differ only in letter case, and they count as "
-                "different groups. If they are the same, spell them alike.",
-            )
+    def _as_groups(self, name: str) -> Groups:
+        position, reader = self.header.position(name), self._reader(name)
+        if position not in self._groups:
+            self._groups[position] = Groups.of(self.raw(name), reader.declared, reader.listed or ())
+        return self._groups[position]
+
+    def _values(self, name: str, levels: Sequence[object] | None = None) -> Groups:
+        """Groups in which "1,5" and 1.5 agree, unless `levels` has them as they are written."""
+        if self.holds_numbers(name) and self.raw(name).dtype.kind != "b":
+            is_text = levels is not None and self.raw(name).dtype.kind in "OU"
+            if not (
+                is_text and set(self._as_groups(name).labels) <= set(map(label_of, levels or ()))
+            ):
+                return Groups.of(pd.Series(self.numbers(name)))
+        return self._as_groups(name)
+
+
+def _is_a_word(label: str) -> bool:
+    """As people type one, unlike a code."""
+    is_code = len(label) < 3 or (" " not in label and any(map(str.isdigit, label)))
+    return not is_code and label in (
+        label.lower(),
+        label.upper(),
+        label.title(),
+        label.capitalize(),
+    )
+
+
+def _loosely(label: str) -> tuple[Any, ...]:
+    """The same for 7 and 007, and for North and north."""
+    parts = label.split(":")
+    return tuple(
+        float(p) if re.fullmatch(r"\d{1,15}(\.\d+)?", p) else p.casefold() if _is_a_word(p) else p
+        for p in parts
+    )
 
 
 def _source_of(data: Data, wanted: Sequence[str], everything: bool) -> Source:
@@ -280,8 +403,3 @@ def _source_of(data: Data, wanted: Sequence[str], everything: bool) -> Source:
         except ValueError as error:
             raise InputError(f"The columns do not make a table: {error}.") from error
     return PandasSource(data) if isinstance(data, pd.DataFrame) else NarwhalsSource(data)
-
-
-def _no_and_yes(labels: Iterable[str]) -> tuple[str, str] | None:
-    folded = {label.casefold() for label in labels}
-    return next((pair for pair in NO_AND_YES if folded <= set(pair)), None)

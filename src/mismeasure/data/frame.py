@@ -43,11 +43,14 @@ class ModelFrame:
         error: Misclassified | None = None,
     ) -> Self:
         """The rows that hold the formula's columns and those `needed` besides."""
+        dataset.refuse_totals(formula.amounts)
         reasons = reasons_to_leave_out(options, dataset)
         missing = {f"missing {n}": dataset.missing(n) for n in [*formula.columns, *needed]}
         keep, row_count = dataset.complete([], subpopulation(options, dataset) | missing | reasons)
         used = dataset.take(keep)
-        groupings = {":".join(t.groups): used.groups(*t.groups).codes for t in formula.random}
+        groupings = {
+            ":".join(t.groups): used.groups(*t.groups, are_names=True).codes for t in formula.random
+        }
         sampling, findings = read_sampling(options, dataset, keep, groupings), []
         survey = sampling.survey
         if survey and survey.sampled_share.any() and error and error.error_rates != (0, 0):

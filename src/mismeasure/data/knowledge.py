@@ -23,6 +23,7 @@ class Misclassified:
 
     Args:
         column: The fallible label.
+        positive: Which of its two values is the event, or 1, unless they are such as no and yes.
         false_positive: P(label 1 | truly 0): a known rate, or (errors, out of).
         false_negative: P(label 0 | truly 1), likewise.
         sensitivity: 1 − false_negative: a known rate, or (correct, out of).
@@ -41,6 +42,7 @@ class Misclassified:
 
     column: str
     _: KW_ONLY
+    positive: Any = None
     false_positive: Rate | None = None
     false_negative: Rate | None = None
     sensitivity: Rate | None = None
@@ -59,6 +61,8 @@ class Misclassified:
     def __post_init__(self) -> None:
         for name in (*RATE_NAMES, *_COMPLEMENTS, "down", "up"):
             object.__setattr__(self, name, _checked_rate(name, getattr(self, name)))
+        if not isinstance(self.positive, str | Real | np.bool_ | None):
+            raise InputError(f"positive is one value, not {type(self.positive).__name__}.")
         self._check_columns()
         self._check_rates()
         self._check_probability()

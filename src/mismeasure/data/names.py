@@ -1,16 +1,23 @@
 """Matching the column names that users ask for with those in their data."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 from unicodedata import normalize
 
 from mismeasure.data.errors import InputError, listing, quoted, suggestion
 
+PLAIN_NAME = r"[^\W\d][\w.]*"
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+
 
 def tidied(value: object) -> str:
-    """Text without the differences that nobody can see, such as outer or non-breaking spaces."""
-    text = str(value).strip()
-    return text if text.isascii() else normalize("NFC", text).replace("\u00a0", " ")
+    """Text without the differences that nobody can see, such as doubled or non-breaking spaces."""
+    text = str(value)
+    if not text.isascii():
+        text = normalize("NFC", _INVISIBLE.sub("", text))
+    return " ".join(text.split())
 
 
 def fold(name: object) -> str:
@@ -27,6 +34,7 @@ class Header:
     """The column names of a table."""
 
     def __init__(self, names: Sequence[object]) -> None:
+        self.as_written = list(names)
         self.names = list(map(tidied, names))
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(self.names):
@@ -47,3 +55,15 @@ class Header:
                 raise InputError(f"Columns {places} are all called {quoted(name)}; rename one.")
             matches = exact
         return matches[0]
+
+
+def spelt(column: str) -> str:
+    """A column's name as a formula must spell it."""
+    return column if re.fullmatch(PLAIN_NAME, column) else f"`{column}`"
+
+
+def natural_order(text: str) -> list[Any]:
+    """A key by which 2 comes before 10."""
+    return [
+        int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d{1,99})", text))
+    ]

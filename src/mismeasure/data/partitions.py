@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 
 from mismeasure.data.dataset import Data, Dataset
-from mismeasure.data.errors import InputError, quoted
-from mismeasure.data.io.extras import import_extra
+from mismeasure.data.errors import InputError
+from mismeasure.data.io.parquet import ParquetPart, column_names, parquet_parts, read_parts
+from mismeasure.data.io.source import TEXT
 from mismeasure.data.names import Header
 
 Outcome = TypeVar("Outcome")
@@ -33,14 +34,23 @@ def is_partitioned(data: Data) -> bool:
 def dask_frame(data: Data) -> Any:
     if not isinstance(data, str | PathLike):
         return data
-    dd, folder = import_extra("dask.dataframe"), Path(data).expanduser()
     try:
-        frame = dd.read_parquet(folder)
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {quoted(folder, 200)} as Parquet files: {error}") from error
-    if not len(frame.columns):
-        raise InputError(f"There are no Parquet files in {quoted(folder, 200)}.")
-    return frame
+        import dask.dataframe as dd
+    except ImportError as error:
+        raise InputError(
+            'A folder is edited by partition, which needs Dask: pip install "dask[dataframe,'
+            'distributed]". To read it whole, pass mm.File(folder).'
+        ) from error
+    parts = parquet_parts(Path(data).expanduser().absolute())
+    empty = pd.DataFrame(columns=column_names(parts), dtype=float)
+    read = partial(_read_part, list(empty.columns))
+    return dd.from_map(read, parts, meta=empty, enforce_metadata=False)
+
+
+def _read_part(
+    names: Sequence[str], part: ParquetPart, columns: Sequence[str] | None = None
+) -> pd.DataFrame:
+    return read_parts([part], names if columns is None else columns)
 
 
 @dataclass(frozen=True)
@@ -51,13 +61,24 @@ class Partitions:
     digest: Dataset  # a thin sample, with each column's extremes and every group
 
     @classmethod
-    def open(cls, data: Data, names: Sequence[str], groups: Sequence[Sequence[str]] = ()) -> Self:
-        """Each of `groups` lists columns whose every combination the digest must hold."""
+    def open(
+        cls,
+        data: Data,
+        names: Sequence[str],
+        groups: Sequence[Sequence[str]] = (),
+        amounts: Sequence[str] = (),
+    ) -> Self:
+        """Each of `groups` lists columns whose every combination the digest must hold.
+
+        A row that is a total of the `amounts` in its partition is refused.
+        """
         import dask
 
         frame = dask_frame(data)
         parts = _projected(frame, names)
-        digest = partial(_digest, groups=groups, rows=1 + DIGEST_ROWS // len(parts))
+        digest = partial(
+            _digest, groups=groups, amounts=amounts, rows=1 + DIGEST_ROWS // len(parts)
+        )
         results = dask.compute(*map(dask.delayed(digest), parts))
         sizes, restarts, digests = zip(*results, strict=True)
         if not sum(sizes):
@@ -117,19 +138,20 @@ def _restarts(part: pd.DataFrame) -> bool:
 
 def _as_text(job: Callable[..., pd.DataFrame], *arguments: Any) -> pd.DataFrame:
     frame = job(*arguments)
-    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), "str"))
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), TEXT))
 
 
 def _digest(
-    part: pd.DataFrame, groups: Sequence[Sequence[str]], rows: int
+    part: pd.DataFrame, groups: Sequence[Sequence[str]], amounts: Sequence[str], rows: int
 ) -> tuple[int, bool, pd.DataFrame]:
     keep = np.arange(len(part)) % (1 + len(part) // rows) == 0
     if len(part):
         dataset = Dataset.open(part)
-        grouping = [[name] for name in dataset.header.names if not dataset.is_numeric(name)]
+        dataset.refuse_totals(amounts)
+        grouping = [[name] for name in dataset.header.names if not dataset.holds_numbers(name)]
         for names in grouping + [list(names) for names in groups]:
-            keep |= ~pd.Series(dataset.groups(*names).codes).duplicated().to_numpy()
-        for name in filter(dataset.is_numeric, dataset.header.names):
+            keep |= ~pd.Series(dataset.as_found(*names).codes).duplicated().to_numpy()
+        for name in filter(dataset.holds_numbers, dataset.header.names):
             values = dataset.numbers(name)
             if not np.isnan(values).all():
                 keep[[np.nanargmin(values), np.nanargmax(values)]] = True

@@ -186,7 +186,7 @@ def read_sampling(
 
 
 def clusters_of(dataset: Dataset, *names: str) -> Groups:
-    groups = dataset.groups(*names)
+    groups = dataset.groups(*names, are_names=True)
     if len(groups.labels) < 2:
         raise InputError(f"{quoted(':'.join(names))} has only one value, so it makes no clusters.")
     return groups
@@ -237,7 +237,11 @@ def _repeats(
 def _with_design(sampling: Sampling, survey: Survey, dataset: Dataset, keep: Bools) -> Sampling:
     """A row that is left out has a score of 0, and its unit still counts in its stratum."""
     options, counts = sampling.options, _counts(dataset, sampling.options.counts)
-    stratum = dataset.groups(survey.strata).codes if survey.strata else np.zeros(len(keep), np.intp)
+    stratum = (
+        dataset.groups(survey.strata, are_names=True).codes
+        if survey.strata
+        else np.zeros(len(keep), np.intp)
+    )
     if survey.cluster:
         cluster = clusters_of(dataset, *filter(None, (survey.strata, survey.cluster))).codes
         used_cluster = _renumbered(cluster[keep])

@@ -3,10 +3,13 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,8 +46,43 @@ def _compile(function: Function, **options: Any) -> Function:
     )(function)
     # With no writable folder for the cache, each process compiles for itself.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
+
+
+@cache
+def _fingerprint() -> str:
+    """Of every source file: a kernel holds the functions and constants of others."""
+    digest = sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's own cache goes by the date of one file, and fails if a file of its own is damaged."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # In the files' names, the fingerprint also guards against a write that fails halfway.
+        self._stem = self._impl.filename_base.partition("-")[0]
+        name = f"{self._impl.filename_base}.{_fingerprint()}"
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, name, _fingerprint())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            for path in Path(self.cache_path).glob(f"{self._stem}-*.nb?"):
+                if _fingerprint() not in path.name:
+                    path.unlink()
+            super().save_overload(signature, compiled)
 
 
 class FirstUseNotice(event.Listener):  # type: ignore[misc]

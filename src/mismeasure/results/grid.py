@@ -33,9 +33,9 @@ class Covariates:
         }
         columns: dict[str, Any] = {}
         for name in covariates_of(frame.designs):
-            if name in order or not used.is_numeric(name):
+            if name in order or not used.holds_numbers(name):
                 levels = order.get(name, used.groups(name).labels)
-                codes = used.groups(name).recode(levels)
+                codes = used.as_found(name).recode(levels)
                 columns[name] = pd.Categorical.from_codes(codes, pd.Index(levels))
             else:
                 columns[name] = used.numbers(name)

@@ -17,6 +17,7 @@ def accuracy(
     label: Annotated[str, Parameter(alias="--error")],
     truth: str,
     *,
+    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     prevalence: float | None = None,
     probability: str | None = None,
     sampled: Sampled = Sampled(),
@@ -29,6 +30,7 @@ def accuracy(
         file: The data.
         label: The fallible column.
         truth: The true value; it may be empty in rows that were not checked.
+        positive: Which value is the event, unless the two are such as no and yes.
         prevalence: Also give the predictive values at this prevalence.
         probability: Each row's chance of being checked, if that depended on more than the label:
             a column, or one number.
@@ -41,6 +43,7 @@ def accuracy(
             dataset,
             label,
             truth,
+            positive=positive,
             prevalence=prevalence,
             probability=known.probability,
             **sampled.arguments(),

@@ -115,8 +115,8 @@ def discriminant(
 
 def _without(formula: str, identifiers: list[str]) -> str:
     """Keep `.` from taking identifiers for variables."""
-    from mismeasure.data.formula.expressions import spelt
     from mismeasure.data.formula.parse import formula_columns
+    from mismeasure.data.names import spelt
 
     mentioned = set(map(fold, formula_columns(formula)))
     return " - ".join([formula, *(spelt(x) for x in identifiers if fold(x) not in mentioned)])

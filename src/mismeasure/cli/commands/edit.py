@@ -202,7 +202,8 @@ def _after_checks(review: "Review", cycle: EditCycleOptions, reading: Reading) -
 
 def _files(paths: Iterable[Path], reading: Reading) -> list["File"]:
     """Checks have the data's decimal mark and missing codes, but a layout of their own."""
-    return [mm.File(path, decimal=reading.decimal, missing=reading.missing) for path in paths]
+    missing = [code for code in reading.missing if "=" not in code]
+    return [mm.File(path, decimal=reading.decimal, missing=missing) for path in paths]
 
 
 def _numbers(option: str, values: tuple[str, ...]) -> Any:

@@ -40,5 +40,5 @@ def predict(
         with working("Writing the rows"):
             write_table(table, out)
     else:
-        sys.stdout.writelines(block.removeprefix("\ufeff") for block in as_csv(table))
+        sys.stdout.writelines(block.decode().removeprefix("\ufeff") for block in as_csv(table))
     show_findings(dataset.findings)

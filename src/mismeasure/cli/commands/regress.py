@@ -1,7 +1,7 @@
 """`mismeasure regress`."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -11,10 +11,13 @@ from mismeasure.cli.options.knowledge import GROUP, Knowledge, numbers
 from mismeasure.cli.options.output import RowOutput
 from mismeasure.cli.options.reading import DataFile, Reading, split
 from mismeasure.cli.options.sampling import Sampled
-from mismeasure.data.errors import InputError
+from mismeasure.data.errors import InputError, quoted
+
+if TYPE_CHECKING:
+    from mismeasure.data.dataset import Dataset
 
 
-@Parameter(name="*", group="EstimatorOptions", show_default=False)
+@Parameter(name="*", group="Estimation", show_default=False)
 @dataclass(frozen=True, kw_only=True)
 class EstimatorOptions:
     covariance: Literal["observed", "expected", "robust"] | None = None
@@ -96,6 +99,9 @@ def regress(
     options, assumed = estimation.given() | instrument_options.given(), grid.given()
     others = [*sampled.columns(), instrument_options.second_report, *split(estimation.strata)]
     dataset = reading.open(file, *known.columns, *others, *output.ids, formula=formula)
+    if knowledge.positive:
+        of_label, options["positive"] = _events(knowledge, error, formula, dataset)
+        known = replace(known, positive=of_label)
     fit = mm.regress(
         formula, dataset, family, error=known, method=method, **sampled.arguments(), **options
     )
@@ -106,3 +112,21 @@ def regress(
         shown = fit.sensitivity(grid.sensitivity_of, **assumed)
     output.write_rows(fit.predict, dataset)
     output.emit(shown, saved=fit)
+
+
+def _events(knowledge: Knowledge, label: str, formula: str, dataset: "Dataset") -> list[str | None]:
+    """Of the label and of the outcome: each takes the value of --positive that it holds."""
+    from mismeasure.data.formula.parse import Formula
+
+    columns = [label, Formula.parse(formula).response_columns[0]]
+    held = [dataset.as_found(name).labels for name in columns]
+    events = [
+        knowledge.event_in(name, own if len(own) < 5 else ())
+        for name, own in zip(columns, held, strict=True)
+    ]
+    for text in knowledge.positive:
+        if text not in events and text.partition("=")[2] not in events:
+            raise InputError(
+                f"--positive {quoted(text)} is a value of neither the label nor the outcome."
+            )
+    return events

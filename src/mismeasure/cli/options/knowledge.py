@@ -1,5 +1,6 @@
 """The options that say what is known about a column's errors."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,6 +8,7 @@ from cyclopts import Parameter
 
 from mismeasure.cli.options.reading import split
 from mismeasure.data.errors import InputError, quoted
+from mismeasure.data.names import fold
 
 if TYPE_CHECKING:
     from mismeasure.data.knowledge import Misclassified, Rate
@@ -18,6 +20,11 @@ _RateText = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 @Parameter(name="*", group=GROUP)
 @dataclass(frozen=True, kw_only=True)
 class Knowledge:
+    positive: Annotated[
+        tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)
+    ] = ()
+    """Which value is the event, unless the two are such as no and yes. For an outcome that is not
+    the wrong column, give it again, or as COLUMN=VALUE."""
     false_positive: _RateText = None
     """How often a true 0 is labelled 1: a known rate such as 0.05, or counts such as 2/80."""
     false_negative: _RateText = None
@@ -31,12 +38,21 @@ class Knowledge:
     probability: str | None = None
     """Each row's chance of being checked: a column, or one number."""
 
+    def event_in(self, column: str, values: Collection[str] | None = None) -> str | None:
+        """The value that is given for this column, or else the first among its `values`."""
+        for text in self.positive:
+            if fold(text).startswith(f"{fold(column)}="):
+                return text.partition("=")[2]
+        bare = (text for text in self.positive if values is None or fold(text) in map(fold, values))
+        return next(bare, None)
+
     def about(self, column: str, **more: Any) -> "Misclassified":
         """The `Misclassified` that these options describe, with any `more` of its arguments."""
         from mismeasure.data.knowledge import Misclassified
 
         return Misclassified(
             column,
+            positive=self.event_in(column),
             false_positive=parse_rate("--false-positive", self.false_positive),
             false_negative=parse_rate("--false-negative", self.false_negative),
             sensitivity=parse_rate("--sensitivity", self.sensitivity),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -41,9 +41,21 @@ class Reading:
     missing: Annotated[
         tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)
     ] = ()
-    """A code that stands for a missing value, such as -99. Repeat for several."""
+    """A code that stands for a missing value, such as -99, or grade=9 for one column. Repeat
+    for several."""
     sheet: str | None = None
     """The sheet of a workbook, by name or number, or the data frame of an RData file."""
+
+    @property
+    def missing_codes(self) -> Any:
+        """A list, or by column if any names one. grade= says that a column has none."""
+        codes: dict[str, list[str]] = {}
+        for text in self.missing:
+            name, sign, code = text.partition("=")
+            codes.setdefault(name if sign else "*", []).extend(
+                filter(None, [code if sign else text])
+            )
+        return codes if codes.keys() - {"*"} else self.missing
 
     def open(self, path: Path, *columns: str | None, formula: str | None = None) -> "Dataset":
         """Read the file once, for the formula and all the other columns that will be needed."""
@@ -51,7 +63,7 @@ class Reading:
         from mismeasure.data.formula.parse import read_formula
         from mismeasure.data.io.file import File
 
-        file = File(path, **vars(self))
+        file = File(path, **vars(self) | {"missing": self.missing_codes})
         with working("Reading"):
             if formula is None:
                 return Dataset.open(file, columns)

@@ -21,6 +21,7 @@ from mismeasure.data.formula.parse import Formula, Term
 from mismeasure.data.records import Among, Axes
 
 MAX_DESIGN_COLUMNS = 2_000
+MOST_DISTINCT, FEW_LEVELS = 0.8, 10  # beyond both, text is no factor unless C() says so
 INTERCEPT = "Intercept"
 # What a category of a covariate gives if the fit has not seen it.
 Unseen: TypeAlias = Literal["raise", "missing"]
@@ -39,13 +40,22 @@ class Design:
     kept: Annotated[tuple[int, ...] | None, Among("design columns")] = None  # None for all
 
     @classmethod
-    def learn(cls, formula: Formula, dataset: Dataset) -> tuple[Self, Floats]:
-        """The design, and its matrix for these rows: (rows, columns)."""
+    def learn(
+        cls, formula: Formula, dataset: Dataset, limit: tuple[str, int] | None = None
+    ) -> tuple[Self, Floats]:
+        """The design, and its matrix for these rows: (rows, columns).
+
+        `limit` says what the caller calls the columns, and how many it can take.
+        """
         check_limit("design columns", len(formula.terms), MAX_DESIGN_COLUMNS)
         state: State = {}
         values = {f: expression(f).evaluate(dataset, state) for f in _factors(formula)}
         levels = {f: _levels(f, v) for f, v in values.items() if isinstance(v, Groups)}
         design = cls(formula, levels, state)
+        for factor, labels in levels.items():
+            _refuse_identifier(factor, len(labels), len(dataset))
+        if limit:
+            design._check_width(values, limit, spared=1)
         matrix, names, term_of = design._assemble(values, dataset, "raise")
         return replace(design, names=names, term_of=term_of), matrix
 
@@ -107,7 +117,7 @@ class Design:
     ) -> tuple[Floats, tuple[str, ...], tuple[int, ...]]:
         if self.formula.intercept and not self.formula.terms:
             return np.ones((len(dataset), 1)), (INTERCEPT,), (-1,)
-        self._check_width(values)
+        self._check_width(values, ("design columns", MAX_DESIGN_COLUMNS), spared=0)
         context: dict[str, Any] = {}
         missing: dict[str, Bools] = {}
         for factor, value in values.items():
@@ -144,16 +154,27 @@ class Design:
             matrix[np.ix_(rows, columns)] = np.nan
         return matrix, tuple(built.model_spec.column_names), term_of
 
-    def _check_width(self, values: dict[str, Any]) -> None:
+    def _check_width(self, values: dict[str, Any], limit: tuple[str, int], spared: int) -> None:
+        """Before the memory is taken. A factor needs a column for each level but those `spared`."""
         width = {
             factor: len(self.levels[factor]) if factor in self.levels else prod(value.shape[1:])
             for factor, value in values.items()
         }
-        total = sum(prod(width[factor] for factor in term) for term in self.formula.terms)
-        if total > MAX_DESIGN_COLUMNS:
+        needed = {factor: size - spared * (factor in self.levels) for factor, size in width.items()}
+        total = sum(prod(needed[factor] for factor in term) for term in self.formula.terms)
+        if total > limit[1]:
             widest = max(width, key=width.__getitem__)
-            advice = f"; {quoted(widest)} alone has {width[widest]:,} values"
-            check_limit("design columns", total, MAX_DESIGN_COLUMNS, advice)
+            check_limit(
+                limit[0], total, limit[1], f"; {quoted(widest)} alone has {width[widest]:,} values"
+            )
+
+
+def _refuse_identifier(factor: str, n_levels: int, n_rows: int) -> None:
+    if expression(factor).is_column and n_levels > max(MOST_DISTINCT * n_rows, FEW_LEVELS):
+        raise InputError(
+            f"{quoted(expression(factor).label)} differs in nearly every row, like an identifier; "
+            f"take it out of the formula, as in 'y ~ . - {factor}', or write C({factor})."
+        )
 
 
 def _factors(formula: Formula) -> list[str]:

@@ -12,9 +12,11 @@ import numpy as np
 from mismeasure.data.columns import label_of
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_limit, quoted, suggestion
+from mismeasure.data.names import PLAIN_NAME, spelt
 
 MAX_EXPRESSION_LENGTH = 400
 MAX_BASIS_COLUMNS = 50
+MAX_DEPTH = 100
 
 # What `center`, `scale`, `poly` and `bs` learnt from the fitted rows, by the text of the call.
 State = dict[str, dict[str, Any]]
@@ -54,16 +56,10 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: np.greater_equal,
 }
 _ALIASES = {"factor": "C", "as.factor": "C"} | {f"np.{name}": name for name in _FUNCTIONS}
-_NAME = r"[^\W\d][\w.]*"
 _PIECE = re.compile(
     rf"""(?P<literal>"[^"]*"|'[^']*'|\d[\w.]*)|`(?P<quoted>[^`]+)`"""
-    rf"|(?P<word>{_NAME})(?P<follows>\s*(?:\(|=(?!=)))?|(?P<power>\^)"
+    rf"|(?P<word>{PLAIN_NAME})(?P<follows>\s*(?:\(|=(?!=)))?|(?P<power>\^)"
 )
-
-
-def spelt(column: str) -> str:
-    """A column's name as a formula must spell it."""
-    return column if re.fullmatch(_NAME, column) else f"`{column}`"
 
 
 @dataclass(frozen=True)
@@ -91,11 +87,12 @@ class Expression:
         A bare column is what its data shows, unless `categorical` settles it.
         """
         if self.function == "C":
+            dataset.take_as_written(self.columns[0])
             return dataset.groups(self.columns[0])
         if self.is_column:
-            if categorical is None:
-                categorical = not dataset.is_numeric(self.label)
-            return dataset.groups(self.label) if categorical else dataset.numbers(self.label)
+            if categorical is None and not dataset.is_numeric(self.label):
+                return dataset.groups(self.label)
+            return dataset.as_found(self.label) if categorical else dataset.numbers(self.label)
         with np.errstate(all="ignore"):
             values = np.asarray(_evaluate(self.tree, dataset, state), np.float64)
         undefined: Any = ~np.isfinite(values).reshape(len(dataset), -1).all(axis=1)
@@ -117,7 +114,7 @@ class Expression:
 @lru_cache(maxsize=1024)
 def expression(text: str) -> Expression:
     """Parse and check a factor."""
-    if bare := re.fullmatch(rf"`(.+)`|({_NAME})", text, re.DOTALL):
+    if bare := re.fullmatch(rf"`(.+)`|({PLAIN_NAME})", text, re.DOTALL):
         column = bare[1] or bare[2]
         return Expression(ast.Name(column), spelt(column), (column,))
     check_limit(f"characters in {quoted(text, 20)}", len(text), MAX_EXPRESSION_LENGTH)
@@ -136,7 +133,7 @@ def expression(text: str) -> Expression:
         tree = ast.parse(_PIECE.sub(to_python, text).strip(), mode="eval").body
     except (SyntaxError, ValueError, MemoryError, RecursionError) as error:
         raise InputError(f"The formula's term {quoted(text)} cannot be read.") from error
-    _check(tree, text, outermost=True)
+    _check(tree, text)
     called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
     names = [n for n in ast.walk(tree) if isinstance(n, ast.Name) and id(n) not in called]
     if not names or len(names) != len(columns):
@@ -150,7 +147,8 @@ def expression(text: str) -> Expression:
     return Expression(tree, standard, tuple(dict.fromkeys(columns)))
 
 
-def _check(node: ast.expr, text: str, outermost: bool = False) -> None:
+def _check(node: ast.expr, text: str, depth: int = 0) -> None:
+    check_limit(f"steps within steps in the term {quoted(text, 20)}", depth, MAX_DEPTH)
     operands: list[ast.expr]
     match node:
         case ast.Name(name) if re.fullmatch(r"_\d+", name):
@@ -171,7 +169,7 @@ def _check(node: ast.expr, text: str, outermost: bool = False) -> None:
                 raise InputError(
                     f"The function {quoted(name)} is not allowed; {suggestion(name, _OPTIONS)}"
                 )
-            if name in ("C", "offset", "poly", "bs") and not outermost:
+            if name in ("C", "offset", "poly", "bs") and depth:
                 raise InputError(f"{name}() cannot stand inside another function: {quoted(text)}.")
             if name == "C" and not isinstance(argument, ast.Name):
                 raise InputError(f"C() takes a column's name, unlike in {quoted(text)}.")
@@ -187,7 +185,7 @@ def _check(node: ast.expr, text: str, outermost: bool = False) -> None:
                 "comparisons and the listed functions."
             )
     for operand in operands:
-        _check(operand, text)
+        _check(operand, text, depth + 1)
 
 
 def _options(call: ast.Call) -> dict[str, Any]:
@@ -215,7 +213,7 @@ def _evaluate(node: ast.expr, dataset: Dataset, state: State) -> Any:
             return np.float64(value)
         case ast.Compare(ast.Name(column), [operator], [ast.Constant(str() as label)]):
             groups = dataset.groups(column)
-            truth = (groups.recode([label.strip()]) == 0) == isinstance(operator, ast.Eq)
+            truth = (groups.recode([label_of(label)]) == 0) == isinstance(operator, ast.Eq)
             return np.where(groups.codes < 0, np.nan, truth)
         case ast.Compare(left, [operator], [right]) | ast.BinOp(left, operator, right):
             first, second = _evaluate(left, dataset, state), _evaluate(right, dataset, state)

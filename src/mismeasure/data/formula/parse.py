@@ -13,8 +13,8 @@ from formulaic.parser.types import ASTNode, Token
 
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, check_limit, quoted
-from mismeasure.data.formula.expressions import expression, spelt
-from mismeasure.data.names import fold
+from mismeasure.data.formula.expressions import expression
+from mismeasure.data.names import fold, spelt
 
 MAX_FORMULA_LENGTH = 50_000
 MAX_NESTING = 20
@@ -65,6 +65,20 @@ class Formula:
             offsets=tuple(term[0] for term in offsets),
             random=tuple(chain.from_iterable(_random_terms(bar, text) for bar in random)),
         )
+
+    @property
+    def marked_categories(self) -> list[str]:
+        """The columns in C()."""
+        texts = chain(
+            self.responses, *self.terms, *(chain(*own.effects.terms) for own in self.random)
+        )
+        return [expression(text).columns[0] for text in texts if text.startswith("C(")]
+
+    @property
+    def amounts(self) -> Iterator[str]:
+        """The columns that a row of totals could add up."""
+        codes = {*self.marked_categories, *chain(*(term.groups for term in self.random))}
+        return (name for name in self.columns if name not in codes)
 
     @property
     def response_columns(self) -> list[str]:
@@ -122,6 +136,8 @@ def read_formula(text: str, data: Data, *others: str | None) -> tuple[Formula, D
         names = enumerate(dataset.header.names)
         dot = [spelling.get(at, name) for at, name in names if name and at not in taken]
         formula = Formula.parse(text, dot)
+    for name in formula.marked_categories:
+        dataset.take_as_written(name)
     for name in set(mentioned).intersection(formula.covariate_columns):
         if position(name) in responses:
             raise InputError(f"{quoted(name)} is on both sides of the formula.")

@@ -1,98 +1,72 @@
-"""Rows of cells as a spreadsheet holds them: perhaps a title, then a header, then the records."""
+"""Rows of cells as a spreadsheet holds them: perhaps a title, a header, records, perhaps notes."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
-from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from mismeasure.data.arrays import Cells
-from mismeasure.data.errors import InputError, NoRowsError, counted, listing, quoted
+from mismeasure.data.arrays import Ints
+from mismeasure.data.errors import InputError, NoRowsError, listing, quoted, suggestion
 from mismeasure.data.io import numerals
-from mismeasure.data.io.source import Source
+from mismeasure.data.io.source import TEXT, Source
 from mismeasure.data.names import Header, fold
 
 HEADER_SEARCH_ROWS = 200
-
-Row = Sequence[Any]
+Row: TypeAlias = Sequence[Any]
+_PROSE = re.compile(r"^[#*(\[]|:(\s|$)")
 
 
 class Grid(Source):
-    """Only the wanted columns are kept. Asking for another goes through the rows again."""
+    """Columns of Arrow text, or of a sheet's cells, with the line that each row came from."""
 
     usual_decimal: str | None = None
+    lines: Ints
 
-    def __init__(
-        self, rows: Callable[[], Iterator[Row]], wanted: Collection[str], everything: bool = False
-    ) -> None:
-        self._rows = rows
-        self._header_line, names = _find_header(list(islice(rows(), HEADER_SEARCH_ROWS)), wanted)
-        self.header = Header(names)
-        self._width = max(at for at, name in enumerate(self.header.names, 1) if name)
-        self._cells: dict[int, Cells] = {}
-        positions = {self.header.position(name) for name in wanted}
-        self._load(range(self._width) if everything or not wanted else sorted(positions))
+    def __init__(self, names: Row, columns: Sequence[Any], lines: Ints, header_line: int) -> None:
+        if not len(lines):
+            raise NoRowsError(f"There are no rows below the header on line {header_line}.")
+        self.header, self.lines, self.index = Header(names), lines, pd.RangeIndex(len(lines))
+        self._columns = columns
+        named = [at for at, name in enumerate(self.header.names) if name][:3]
+        repeats = np.arange(len(lines) if len(named) > 1 else 0)
+        for at in named:
+            cells = self.stored(at) if at == named[0] else self.stored(at).iloc[repeats]
+            repeats = repeats[(cells == names[at]).to_numpy()[: len(repeats)]]
+        if len(repeats):
+            raise InputError(
+                f"The header comes again in {self.where(repeats)}; delete it there. But if line "
+                f"{header_line} is a record, the file has no header: add one."
+            )
 
-    def column(self, position: int) -> "pd.Series[Any]":
-        if position not in self._cells:
-            self._load([position])
-        return pd.Series(self._cells[position], self.index, object, copy=False)
-
-    def table(self) -> pd.DataFrame:
-        if len(self._cells) < self._width:
-            self._load(range(self._width))
-        return self._table_of(range(self._width))
+    def stored(self, position: int) -> "pd.Series[Any]":
+        column = self._columns[position]
+        if isinstance(column, np.ndarray):
+            return pd.Series(column, self.index, object, copy=False)
+        return pd.Series(pd.array(column, TEXT), self.index, copy=False)
 
     def typed_as_numbers(self, positions: Sequence[int]) -> list[bool]:
         return [False] * len(positions)
 
-    def _load(self, positions: Sequence[int]) -> None:
-        # With a repeated position, itemgetter returns a tuple even for a single column.
-        pick = itemgetter(*positions, *positions[: len(positions) == 1])
-        width, start = self._width, self._header_line
-        cells: list[Any] = []
-        empty, ragged = [], {}
-        line = start
-        for line, row in enumerate(islice(self._rows(), start, None), start + 1):
-            if len(row) == width and row[0]:  # nearly every row, so the test is kept short
-                cells += pick(row)
-            elif not any(map(_is_filled, row)):
-                empty.append(line - start - 1)
-            elif len(row) >= width and not self._has_stray_cells(row):
-                cells += pick(row)
-            else:
-                ragged[line] = row
-        if ragged:
-            raise InputError(_describe_ragged(ragged, width))
-        if not cells:
-            raise NoRowsError(f"There are no rows below the header on line {start}.")
-        self.lines = np.delete(np.arange(start + 1, line + 1), empty)
-        self.index = pd.RangeIndex(len(self.lines))
-        table = np.fromiter(cells, object, len(cells)).reshape(len(self.lines), -1)
-        self._cells |= dict(zip(positions, table.T, strict=False))
-        if len(positions) > 1:
-            names = np.array([self.header.names[at] for at in positions], object)
-            suspects = np.flatnonzero(table[:, 0] == names[0])
-            if len(repeats := suspects[(table[suspects] == names).all(axis=1)]):
-                raise InputError(
-                    f"The header comes again in {self.where(repeats)}; delete it there. But if "
-                    f"line {start} is a record, the file has no header: add one."
-                )
 
-    def _has_stray_cells(self, row: Row) -> bool:
-        """Cells beyond the header mean that a delimiter inside a value has shifted the others."""
-        return any(map(_is_filled, row[self._width :]))
+def sheet_grid(rows: list[Row], wanted: Collection[str]) -> Grid:
+    """Nothing shifts in a workbook, so what stands beside the table is only a remark."""
+    line, names = find_header(rows.__iter__, wanted)
+    numbered = enumerate(rows[line:], line + 1)
+    lines = [at for at, row in numbered if any(map(is_filled, row[: len(names)]))]
+    indent = next(at for at, name in enumerate(names) if is_filled(name))
+    upward = ((at, rows[at - 1][indent : len(names)]) for at in reversed(lines))
+    firsts = (rows[at - 1][indent] for at in lines[:HEADER_SEARCH_ROWS])
+    end = first_note(upward, firsts, len(names) - indent)
+    lines = [at for at in lines if at < end]
+    cells = np.array([rows[at - 1][: len(names)] for at in lines], object).reshape(-1, len(names))
+    cells[cells == ""] = None
+    return Grid(names, list(cells.T), np.array(lines), line)
 
 
-class Sheet(Grid):
-    def _has_stray_cells(self, row: Row) -> bool:
-        """Nothing shifts in a workbook, so what stands beside the table is only a remark."""
-        return False
-
-
-def _is_filled(cell: Any) -> bool:
+def is_filled(cell: Any) -> bool:
     return bool(cell.strip()) if isinstance(cell, str) else cell is not None
 
 
@@ -108,30 +82,81 @@ def most_names(rows: Iterable[Row], wanted: Collection[str]) -> tuple[int, int]:
     return most, first
 
 
-def _find_header(rows: list[Row], wanted: Collection[str]) -> tuple[int, Row]:
-    """The first row that holds the wanted names. Failing that the likeliest, to suggest from."""
-    filled = {line: row for line, row in enumerate(rows, 1) if any(map(_is_filled, row))}
-    if not filled:
-        raise InputError("The file is empty.")
-    found, position = most_names(rows, wanted)
-    line = position + 1
-    if not found:
-        widths = {line: sum(map(_is_filled, row)) for line, row in filled.items()}
-        line = next(line for line in widths if 2 * widths[line] > max(widths.values()))
-        cells = [str(cell).strip() for cell in filled[line] if _is_filled(cell)]
-        if numerals.mostly_numeric(cells):
+def find_header(rows: Callable[[], Iterator[Row]], wanted: Collection[str]) -> tuple[int, Row]:
+    """The first line that holds the wanted names. Failing that the likeliest, to suggest from."""
+    found, position = most_names(islice(rows(), HEADER_SEARCH_ROWS), wanted)
+    if found <= 0:
+        widths = [sum(map(is_filled, row)) for row in islice(rows(), HEADER_SEARCH_ROWS)]
+        if not any(widths):
+            raise InputError("The file is empty.")
+        position = next(at for at, width in enumerate(widths) if 2 * width > max(widths))
+    names = next(islice(rows(), position, None))
+    filled = [at for at, name in enumerate(names) if is_filled(name)]
+    if not found and 2 * sum(_is_number(names[at]) for at in filled) >= len(filled):
+        raise InputError(
+            f"The file seems to have no header: line {position + 1} holds numbers, where a row "
+            f"naming {listing(map(quoted, wanted)) or 'the columns'} is needed."
+        )
+    return position + 1, names[: filled[-1] + 1]
+
+
+def first_note(upward: Iterable[tuple[int, Row]], firsts: Iterable[Any], width: int) -> float:
+    """The line from which only notes follow. `upward` has the filled lines, from the last.
+
+    A note is one piece of text in the first column. Below an empty line any such is one. Right
+    below the records it must read as prose, unlike the `firsts` of that column, since it could be
+    a record with nothing but its name.
+    """
+    words = sorted(len(str(cell).split()) for cell in firsts)
+    usual_words = words[9 * len(words) // 10 - 1] if words else 0
+    first, previous, is_prose_so_far = np.inf, None, True
+    for line, row in islice(upward, HEADER_SEARCH_ROWS):
+        if previous is not None and line < previous - 1:
+            first = previous
+        text, *rest = (cell for cell in row if is_filled(cell))
+        is_prose = bool(_PROSE.search(str(text))) or len(str(text).split()) > usual_words + 1
+        # A delimiter may have cut the text, but not into a record's numbers.
+        is_cut = len(row) != width or all(str(cell).startswith(" ") for cell in rest)
+        is_one_piece = is_cut and (is_prose or 3 * sum(map(_is_number, rest)) <= len(rest))
+        is_text = isinstance(text, str) and text is row[0] and not _is_number(text)
+        if not (is_text and is_one_piece and (width > 1 or is_prose)):
+            break
+        if is_prose_so_far := is_prose_so_far and is_prose:
+            first = line
+        previous = line
+    return first
+
+
+def _is_number(cell: Any) -> bool:
+    return bool(numerals.readings(str(cell).strip()))
+
+
+def choose_sheet(
+    names: list[str],
+    chosen: str | int | None,
+    first_rows: Callable[[str], Sequence[Row]],
+    wanted: Collection[str],
+) -> list[str]:
+    """The sheet asked for, by name or by number from 1; or those with most of the wanted names."""
+    if chosen is not None:
+        known = {str(number): name for number, name in enumerate(names, 1)}
+        known |= {fold(name): name for name in names}
+        if fold(chosen) not in known:
             raise InputError(
-                f"The file seems to have no header: line {line} holds numbers, where a row "
-                f"naming {listing(map(quoted, wanted)) or 'the columns'} is needed."
+                f"There is no sheet {quoted(chosen)}; {suggestion(str(chosen), names)}"
             )
-    return line, filled[line]
+        return [known[fold(chosen)]]
+    if len(names) == 1:
+        return names
+    found = {name: most_names(first_rows(name), wanted)[0] for name in names}
+    return [name for name in names if found[name] == max(found.values())]
 
 
-def _describe_ragged(ragged: dict[int, Row], width: int) -> str:
-    line, row = next(iter(ragged.items()))
-    others = f", and {counted(len(ragged) - 1, 'more line')} differ too" if len(ragged) > 1 else ""
-    return (
-        f"Line {line} (starting {quoted(row[0], 30)}) has {counted(len(row), 'cell')} but the "
-        f"header has {width}{others}; mend or delete what is not a record, or give the "
-        "separator with --delimiter."
-    )
+def noting_rivals(source: Source, name: str, rivals: list[str]) -> Source:
+    if rivals:
+        source.note(
+            "several_sheets",
+            f"{quoted(name)} was read, but {listing(map(quoted, rivals))} would fit too. Choose "
+            "with --sheet (sheet= in mm.File).",
+        )
+    return source

@@ -1,101 +1,107 @@
-"""Numbers as people write them: a decimal point or comma, with or without thousands marks."""
+"""Numbers as people write them: a decimal point or comma, thousands marks, a currency."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from mismeasure.data.arrays import Bools, Cells, Floats
+from mismeasure.data.arrays import Bools, Floats
 
-_BLOCK = 1_000
+Text: TypeAlias = Any  # a chunked Arrow array of strings
+
+SAMPLED_CELLS = 1_000
 _SPACES_AND_APOSTROPHES = " \u00a0\u202f\u2009'’"
 _THOUSANDS = {".": "," + _SPACES_AND_APOSTROPHES, ",": "." + _SPACES_AND_APOSTROPHES}
 _NUMBER = {
-    mark: re.compile(
-        rf"[-+−]?(?=[{mark}]?\d)(\d*|(?!0)\d{{1,3}}([{thousands}]\d{{3}})+)"
-        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
-    )
+    mark: rf"^[-+−]?(([0-9]+|[1-9][0-9]{{0,2}}([{thousands}][0-9]{{3}})+)([{mark}][0-9]*)?"
+    rf"|[{mark}][0-9]+)([eE][-+]?[0-9]+)?$"
     for mark, thousands in _THOUSANDS.items()
 }
-_TO_PYTHON = {
-    mark: str.maketrans(mark + "−", ".-", thousands) for mark, thousands in _THOUSANDS.items()
-}
-# Digits with only symbols or a spaced unit around them: "$1,200", "12%", "(3.5)", "40 kg".
-_DECORATED = re.compile(r"\W*\d[\d\s.,'’]*([eE][-+]?\d+)?(\W*|(?<=\s)[^\W\d]{1,3})")
-_CODE = re.compile(r"^(0\d|\+|\d{16,}$)", re.MULTILINE)
-_PLAIN_LINES = re.compile(r"(-?[0-9]++[.,]?[0-9]*+(\n|\Z))*+")
+_IS_NUMBER = {mark: re.compile(pattern).match for mark, pattern in _NUMBER.items()}
+CURRENCY = re.compile(
+    r"[A-Z]{0,2}[$]|[£¥€₩₪₹₺₽]|(?<![^\W\d])(kr|Kč|zł|Fr|Ft|AUD|BRL|CAD|CHF|CNY|CZK|DKK|EUR|GBP|HKD"
+    r"|HUF|IDR|ILS|INR|ISK|JPY|KRW|MXN|NOK|NZD|PLN|RON|RUB|SEK|SGD|THB|TRY|USD|ZAR)\.?(?![^\W\d])"
+)
 
 
-def mostly_numeric(cells: Sequence[str]) -> bool:
-    """Whether half the cells or more are meant as numbers, even if they are not quite."""
-    if _PLAIN_LINES.fullmatch("\n".join(cells)):
-        return True
-    counts = Counter(cells).items()
-    return 2 * sum(n for c, n in counts if len(c) < 50 and _DECORATED.fullmatch(c)) >= len(cells)
+def as_text(cells: Any) -> Text:
+    array = pa.array(cells, pa.large_string(), from_pandas=True)
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 
-def marked(cells: Cells) -> Iterator[str]:
-    """The cells that hold a point or a comma."""
-    for _, block in _blocks(cells):
-        # One search of the block spares a column of whole numbers a test of every cell.
-        if "." in (text := "".join(map(str, block))) or "," in text:
-            yield from (c.strip() for c in block if isinstance(c, str) and ("." in c or "," in c))
+def may_hold(cells: Text, characters: str) -> bool:
+    """Whether any of these ASCII characters is in the column's bytes, which is quick to see."""
+    contents = (bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
+    return any(code in content for content in contents for code in characters.encode())
+
+
+def some_cells(cells: Text) -> list[str]:
+    """The first that are not empty."""
+    first = cells[:SAMPLED_CELLS].drop_null()
+    return [cell.strip() for cell in (first or cells.drop_null()[:SAMPLED_CELLS]).to_pylist()]
 
 
 def readings(cell: str) -> list[str]:
-    """The decimal marks under which a cell is a number. '1.234' has two."""
-    return [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
+    """The decimal marks under which a cell is a number. '1.234' has two, and so has '12'."""
+    return [mark for mark, is_number in _IS_NUMBER.items() if is_number(cell)]
 
 
-def evident_mark(cells: Cells) -> str | None:
+def without_currency(cells: Text) -> Text:
+    """Without the first currency that stands beside a number. Any other makes a stray cell."""
+    for cell in some_cells(cells)[:20]:
+        if (found := CURRENCY.search(cell)) and readings(cell.replace(found[0], "").strip()):
+            sign = rf"[\s\pZ]*\Q{found[0]}\E[\s\pZ]*"
+            return pc.replace_substring_regex(cells, rf"^\s*([-+−]?){sign}|{sign}$", r"\1")
+    return cells
+
+
+def evident_mark(cells: Text) -> str | None:
     """The decimal mark of the first cell that can be read in only one way."""
-    return next((marks[0] for cell in marked(cells) if len(marks := readings(cell)) == 1), None)
-
-
-def to_numbers(cells: Cells, mark: str, absent: Collection[str] = ()) -> tuple[Floats, Bools]:
-    """The values of text cells, with NaN for the `absent` ones, and which others are no numbers."""
-    values, stray = np.empty(len(cells)), np.zeros(len(cells), bool)
-    as_nan = dict.fromkeys(absent, "nan")
-    number, to_python = _NUMBER[mark].fullmatch, _TO_PYTHON[mark]
-    for rows, block in _blocks(cells):
-        try:
-            values[rows] = _plain_numbers(list(map(as_nan.get, block, block)), mark)
-        except ValueError:
-            for at, cell in enumerate(map(str.strip, block), rows.start):
-                is_number = cell not in as_nan and number(cell)
-                values[at] = float(cell.translate(to_python)) if is_number else np.nan
-                stray[at] = not is_number and cell not in as_nan
-    return values, stray
-
-
-def exact_numbers(cells: Cells, mark: str, absent: Collection[str]) -> NDArray[Any] | None:
-    """The column as numbers, unless some cell is none, or is a code that would lose something."""
-    if _CODE.search("\n".join(cells)):
+    if not may_hold(cells, ".,"):
         return None
-    values, stray = to_numbers(cells, mark, absent)
-    if stray.any() or np.isnan(values).all():
-        return None
-    is_whole = not np.isnan(values).any() and next(marked(cells), None) is None
-    return (
-        values.astype(np.int64)
-        if is_whole and (values == values.round()).all() and abs(values).max() < 1e15
-        else values
+    for cell in some_cells(cells):
+        if len(marks := readings(cell)) == 1:
+            return marks[0]
+    trimmed = pc.utf8_trim_whitespace(cells)
+    point, comma = (pc.match_substring_regex(trimmed, pattern) for pattern in _NUMBER.values())
+    first = pc.index(pc.xor(point, comma), True).as_py()
+    return None if first < 0 else "." if point[first].as_py() else ","
+
+
+def to_numbers(cells: Text, mark: str, absent: Collection[str]) -> tuple[Floats, Bools]:
+    """The values, with NaN for `absent` words in any case; and which other cells are no numbers."""
+    no_strays = np.zeros(len(cells), bool)
+    is_plain = not may_hold(cells, _THOUSANDS[mark][0])
+    with suppress(pa.ArrowInvalid):
+        if is_plain:
+            return _cast(cells, mark), no_strays
+    cells = pc.utf8_trim_whitespace(cells)
+    is_absent = pc.is_in(pc.utf8_lower(cells), pa.array(list(map(str.lower, absent)), cells.type))
+    cells = pc.if_else(is_absent, None, cells)
+    with suppress(pa.ArrowInvalid):
+        if is_plain:
+            return _cast(cells, mark), no_strays
+    is_number = pc.match_substring_regex(cells, _NUMBER[mark])
+    digits = pc.replace_substring_regex(
+        pc.if_else(is_number, cells, None), f"^[+]|[{_THOUSANDS[mark]}]", ""
     )
+    return _cast(pc.replace_substring(digits, "−", "-"), mark), ~is_number.fill_null(
+        True
+    ).to_numpy()
 
 
-def _plain_numbers(cells: list[str], mark: str) -> Floats:
-    """Without thousands marks Python's own parser applies, and is ten times faster."""
-    text = "\0".join(cells)
-    if _THOUSANDS[mark][0] in text or "_" in text or text.count("\0") >= len(cells):
-        raise ValueError
-    return np.array(cells if mark == "." else text.replace(",", ".").split("\0"), np.float64)
+def _cast(cells: Text, mark: str) -> Floats:
+    if mark == ",":
+        cells = pa.chunked_array(map(_with_points, cells.chunks), cells.type)
+    return np.asarray(pc.cast(cells, pa.float64()).to_numpy())
 
 
-def _blocks(cells: Cells) -> Iterator[tuple[slice, list[Any]]]:
-    """Pieces small enough to stay in the processor's cache through several passes."""
-    for start in range(0, len(cells), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        yield rows, cells[rows].tolist()
+def _with_points(chunk: Any) -> Any:
+    """One byte for another moves no cell, and so is ten times as fast as a replacement in each."""
+    *layout, content = chunk.buffers()
+    buffers = [*layout, pa.py_buffer(bytes(content or b"").replace(b",", b"."))]
+    return pa.Array.from_buffers(chunk.type, len(chunk), buffers, offset=chunk.offset)

@@ -1,19 +1,23 @@
 """Where columns come from: the interface, and data frames."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.arrays import Ints
 from mismeasure.data.errors import InputError, listing, named_rows
 from mismeasure.data.findings import Finding
-from mismeasure.data.io import numerals
 from mismeasure.data.io.file import File
 from mismeasure.data.names import Header
+
+# Before pandas 3, a change to a frame also reaches whatever shares its arrays.
+MUST_COPY = pd.__version__.startswith("2.")
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
 class Source:
@@ -27,16 +31,13 @@ class Source:
     delimiter: str | None = None  # of a text file
     decimal: str | None = None  # the decimal mark, if the user gave it
     usual_decimal: str | None = "."  # the mark that this kind of source nearly always has
-    missing: tuple[str, ...] = ()  # the user's own codes for a missing value
+    # The user's own codes for a missing value, by a column's position; under -1, for all columns.
+    missing: Mapping[int, tuple[str, ...]] = MappingProxyType({})
 
     @cached_property
     def findings(self) -> list[Finding]:
         """Whatever has been assumed in reading it."""
         return []
-
-    @property
-    def missing_numbers(self) -> Floats:
-        return numerals.to_numbers(np.array(self.missing, object), self.decimal or ".")[0]
 
     def note(self, code: str, message: str) -> None:
         if (finding := Finding(code, message)) not in self.findings:
@@ -53,43 +54,40 @@ class Source:
         lines = listing(self.lines[positions[:5]], len(positions))
         return f"{'line' if len(positions) == 1 else 'lines'} {lines}"
 
-    def column(self, position: int) -> "pd.Series[Any]":
+    def stored(self, position: int) -> "pd.Series[Any]":
         raise NotImplementedError
 
-    def codes(self, position: int) -> "pd.Series[Any]":
-        """The column without any value labels."""
-        return self.column(position)
+    def labels(self, position: int) -> Mapping[Any, str]:
+        """A column's value labels, by code."""
+        return {}
 
     def table(self) -> pd.DataFrame:
         """Every column as it was stored."""
-        return self._table_of(range(len(self.header.names)))
-
-    def _table_of(self, positions: range) -> pd.DataFrame:
-        table = pd.concat(map(self.codes, positions), axis=1)
-        return table.set_axis(self.header.names[: len(positions)], axis=1)
+        table = pd.concat(map(self.stored, range(len(self.header.names))), axis=1)
+        return table.set_axis(self.header.as_written, axis=1)
 
     def columns(self, positions: Sequence[int]) -> pd.DataFrame:
-        return pd.DataFrame({at: self.column(at).array for at in positions}, copy=False)
+        return pd.DataFrame({at: self.stored(at).array for at in positions}, copy=False)
 
     def typed_as_numbers(self, positions: Sequence[int]) -> list[bool]:
-        return [self.column(at).dtype.kind in "fiub" for at in positions]
+        return [not self.labels(at) and self.stored(at).dtype.kind in "fiub" for at in positions]
 
 
 class PandasSource(Source):
     def __init__(self, frame: pd.DataFrame) -> None:
-        # Under copy-on-write this shields a fit from later changes to the user's frame, for free.
-        self._frame = frame.copy(deep=False)
+        # This shields a fit from later changes to the user's frame.
+        self._frame = frame.copy(deep=MUST_COPY)
         self.header = Header(frame.columns.tolist())
         self.index = frame.index
         self._columns: dict[int, pd.Series[Any]] = {}
 
-    def column(self, position: int) -> "pd.Series[Any]":
+    def stored(self, position: int) -> "pd.Series[Any]":
         if position not in self._columns:
             self._columns[position] = self._frame.iloc[:, position]
         return self._columns[position]
 
     def table(self) -> pd.DataFrame:
-        return self._frame.copy(deep=False)
+        return self._frame.copy(deep=MUST_COPY)
 
     def columns(self, positions: Sequence[int]) -> pd.DataFrame:
         return self._frame.iloc[:, list(positions)]
@@ -111,10 +109,16 @@ class NarwhalsSource(Source):
             raise InputError(
                 f"data must be a pandas or polars frame or a path, not {type(data).__name__}."
             )
-        self._frame = frame
+        self._native = frame.clone().to_native()  # which, unlike its wrapper, always pickles
         self._names = frame.columns
         self.header = Header(self._names)
         self.index = pd.RangeIndex(len(frame))
+
+    @property
+    def _frame(self) -> Any:
+        import narwhals as nw
+
+        return nw.from_native(self._native)
 
     @cached_property
     def _holds_numbers(self) -> list[bool]:
@@ -127,7 +131,7 @@ class NarwhalsSource(Source):
         distinct, places = np.unique(positions, return_inverse=True)
         return pd.DataFrame(self._frame[:, distinct.tolist()].to_numpy()[:, places], copy=False)
 
-    def column(self, position: int) -> "pd.Series[Any]":
+    def stored(self, position: int) -> "pd.Series[Any]":
         import narwhals as nw
 
         series = self._frame.get_column(self._names[position])

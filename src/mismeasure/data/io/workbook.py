@@ -13,7 +13,6 @@ import pandas as pd
 
 from mismeasure.data.arrays import Bools
 from mismeasure.data.errors import check_limit
-from mismeasure.data.io.extras import import_extra
 
 MAX_EXCEL_ROWS, MAX_EXCEL_COLUMNS, MAX_EXCEL_CHARACTERS = 1_048_575, 16_384, 32_766
 MEASURED_ROWS = 200  # that set the width of a column
@@ -34,10 +33,12 @@ def write_workbook(frame: pd.DataFrame, path: Path, form: SheetForm) -> None:
     advice = "; write .csv or .parquet"
     check_limit("rows for an Excel sheet", len(frame), MAX_EXCEL_ROWS, advice)
     check_limit("columns for an Excel sheet", frame.shape[1], MAX_EXCEL_COLUMNS, advice)
-    library, names = import_extra("xlsxwriter"), list(map(str, frame.columns))
+    import xlsxwriter
+
+    names = list(map(str, frame.columns))
     with TemporaryDirectory() as parts:
         options = {"constant_memory": True, "tmpdir": parts, "default_date_format": "yyyy-mm-dd"}
-        book = library.Workbook(path, options)
+        book = xlsxwriter.Workbook(path, options)
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 1 if form.prompts else 0)
         sheet.autofilter(0, 0, len(frame), frame.shape[1] - 1)
@@ -56,7 +57,7 @@ def write_workbook(frame: pd.DataFrame, path: Path, form: SheetForm) -> None:
                 _write_excel_cell(sheet, row + 1, at, cell, look)
         try:
             book.close()
-        except library.exceptions.XlsxFileError as error:
+        except xlsxwriter.exceptions.XlsxFileError as error:
             raise OSError(str(error)) from error
 
 

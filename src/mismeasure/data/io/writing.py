@@ -2,27 +2,27 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pandas.api.types import infer_dtype
 
-from mismeasure.data.arrays import Cells
 from mismeasure.data.errors import check_choice, quoted
-from mismeasure.data.io.extras import import_extra
+from mismeasure.data.io.numerals import as_text, may_hold
 from mismeasure.data.io.output import AnyPath, whole_file
+from mismeasure.data.io.source import TEXT
 from mismeasure.data.io.workbook import SheetForm, write_workbook
 
 # By ending, the delimiters that a text file may have, the usual one first.
 DELIMITERS_OF = {".csv": ",;|	", ".tsv": "	", ".txt": "	;|"}
-_EXTRA_OF = {".xlsx": "xlsxwriter", ".parquet": "pyarrow"}
-CELLS_AT_ONCE = 10_000
+CELLS_AT_ONCE = 200_000
 
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a number.
 _FORMULA = re.compile(r"(?=\s*[=+\-@]|[\t\r])(?![-+]?[\d.,]+\Z)")
@@ -39,9 +39,9 @@ class TextDialect:
 def check_table_format(path: AnyPath) -> str:
     """The path's ending, if a table can be written in that format."""
     suffix = Path(path).suffix.lower()
-    check_choice(f"The ending of {quoted(path, 200)}", suffix, [*DELIMITERS_OF, *_EXTRA_OF])
-    if suffix in _EXTRA_OF:
-        import_extra(_EXTRA_OF[suffix])
+    check_choice(
+        f"The ending of {quoted(path, 200)}", suffix, [*DELIMITERS_OF, ".xlsx", ".parquet"]
+    )
     return suffix
 
 
@@ -63,38 +63,60 @@ def write_table(
             if dialect.delimiter not in DELIMITERS_OF[suffix]:
                 dialect = replace(dialect, delimiter=DELIMITERS_OF[suffix][0])
             with scratch.open("wb") as file:
-                file.writelines(text.encode(errors="replace") for text in as_csv(frame, dialect))
+                file.writelines(as_csv(frame, dialect))
 
 
-def as_csv(frame: pd.DataFrame, dialect: TextDialect | None = None) -> Iterator[str]:
-    """Blocks of lines, without the time that `to_csv` takes to spell floats."""
+def as_csv(frame: pd.DataFrame, dialect: TextDialect | None = None) -> Iterator[bytes]:
+    """Blocks of lines in UTF-8, without the time that `to_csv` takes to spell floats."""
     dialect = dialect or TextDialect()
-    names, delimiter = _escaped(list(map(str, frame.columns)), dialect), dialect.delimiter
-    columns, labels = zip(*(_coded(column, dialect) for _, column in frame.items()), strict=True)
+    header = dialect.delimiter.join(_escaped(list(map(str, frame.columns)), dialect))
+    columns = [_coded(column, dialect) for _, column in frame.items()]
     # Excel needs a byte-order mark to see UTF-8, but other readers are better off without one.
-    is_ascii = all(map(str.isascii, chain(names, *labels)))
-    yield ("" if is_ascii else "\ufeff") + delimiter.join(names) + "\n"
+    texts = (labels for _, labels in columns if labels is not None)
+    is_ascii = header.isascii() and all(
+        pc.all(pc.string_is_ascii(own), min_count=0).as_py() for own in texts
+    )
+    yield (("" if is_ascii else "\ufeff") + header + "\n").encode(errors="replace")
     step = 100 + CELLS_AT_ONCE // len(columns)
-    for start in range(0, len(frame), step):
-        parts = (column[start : start + step] for column in columns)
-        cells = (
-            text[part].tolist() if len(text) else _spelt(part, dialect)
-            for part, text in zip(parts, labels, strict=True)
+    delimiter, newline, nothing = pa.array([dialect.delimiter, "\n", ""], pa.large_string())
+
+    def block(start: int) -> bytes:
+        parts = ((values[start : start + step], labels) for values, labels in columns)
+        cells = [
+            _spelt(part, dialect) if labels is None else labels.take(part) for part, labels in parts
+        ]
+        cells[-1] = pc.binary_join_element_wise(
+            cells[-1], nothing, newline, null_handling="replace"
         )
-        yield "\n".join(map(delimiter.join, zip(*cells, strict=True))) + "\n"
+        lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
+        return bytes(lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int64)[len(lines)]])
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        yield from pool.map(block, range(0, len(frame), step))
 
 
-def _coded(column: "pd.Series[Any]", dialect: TextDialect) -> tuple[NDArray[Any], Cells]:
+def _coded(column: "pd.Series[Any]", dialect: TextDialect) -> tuple[Any, Any]:
     """A column's numbers and no labels; or its positions among labels that are ready to write."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
-        return column.to_numpy(), np.empty(0, object)
+        return column.to_numpy(), None
     # Identifiers are all different, and looking for repeats among them is slow.
-    if infer_dtype(column) == "string":
-        codes, labels = np.arange(len(column)), column.to_numpy(object, na_value="").tolist()
-    else:
-        codes, values = pd.factorize(column)
-        labels = [*map(str, values.tolist()), ""]
-    return codes, np.array(_escaped(labels, dialect), object)
+    if isinstance(column.dtype, pd.StringDtype) and not may_hold(text := as_text(column), _SPECIAL):
+        return np.arange(len(column)), text.combine_chunks()
+    codes, values = pd.factorize(column)
+    labels = _escaped([*map(str, values.tolist()), ""], dialect)
+    valid = pa.array([label.encode(errors="replace") for label in labels], pa.large_string())
+    return codes % len(labels), valid
+
+
+def _spelt(values: NDArray[Any], dialect: TextDialect) -> Any:
+    """Numbers in the fewest digits that read back exactly, and NaN as an empty cell."""
+    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    cells = pc.split_pattern(pa.array([text.replace(b"null", b"")], pa.large_string()), ",").values
+    if dialect.decimal not in (".", dialect.delimiter):
+        cells = pc.replace_substring(cells, ".", dialect.decimal)
+    if (is_infinite := np.isinf(values)).any():
+        cells = pc.if_else(is_infinite, pa.array(values.astype(str), cells.type), cells)
+    return cells
 
 
 def _escaped(cells: list[str], dialect: TextDialect) -> list[str]:
@@ -108,18 +130,7 @@ def _escaped(cells: list[str], dialect: TextDialect) -> list[str]:
     return ['"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell for cell in cells]
 
 
-def _spelt(values: NDArray[Any], dialect: TextDialect) -> list[str]:
-    """Numbers in the fewest digits that read back exactly, and NaN as an empty cell."""
-    text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)
-    cells = text[1:-1].replace(b"null", b"").decode().split(",")
-    if dialect.decimal not in (".", dialect.delimiter):
-        cells = [cell.replace(".", dialect.decimal) for cell in cells]
-    for at in np.flatnonzero(np.isinf(values)):
-        cells[at] = str(values[at])
-    return cells
-
-
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
     # A spreadsheet's column may mix numbers and text, which Parquet cannot.
-    mixed = {name: "str" for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)}
+    mixed = {name: TEXT for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)}
     frame.astype(mixed).to_parquet(path, index=False)

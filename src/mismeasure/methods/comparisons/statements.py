@@ -1,6 +1,5 @@
 """Reading statements, and the known classes of objects, from a user's tables."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +17,6 @@ from mismeasure.methods.comparisons.counting import MAX_OBJECTS, Codes, PairCoun
 
 MAX_STATEMENTS = 50_000_000
 MAX_CLASSES = 100
-_WHOLE_NUMBER_AS_FLOAT = re.compile(r"-?\d+\.0")
 
 
 @dataclass(frozen=True)
@@ -97,11 +95,7 @@ def _choose_columns(
 
 
 def _names_in(dataset: Dataset, name: str) -> Groups:
-    """A column of objects. One empty cell makes pandas write its whole column as 1.0, 2.0."""
-    column = dataset.groups(name)
-    if all(map(_WHOLE_NUMBER_AS_FLOAT.fullmatch, column.labels)):
-        labels = tuple(label.removesuffix(".0") for label in column.labels)
-        return Groups(column.codes, labels, labels)
+    column = dataset.as_found(name)
     values = (int(v) if isinstance(v, float) and v.is_integer() else v for v in column.values)
     return replace(column, values=tuple(values))
 
@@ -134,7 +128,7 @@ def _union(columns: Sequence[Groups]) -> tuple[Groups, list[Finding]]:
     check_limit("objects", len(values), MAX_OBJECTS)
     # The empty cell keeps the table from having no rows.
     names = Dataset.open({"object": pd.Series([*values.values(), None], dtype=object)})
-    return names.groups("object"), names.findings
+    return names.groups("object", are_names=True), names.findings
 
 
 def _without_unused(codes: Codes, objects: Groups) -> tuple[Codes, Groups]:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from mismeasure.data.arrays import Bools, Floats
-from mismeasure.data.columns import indicators
+from mismeasure.data.columns import NO_AND_YES, indicators
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_fraction, counted, listing
 from mismeasure.data.findings import Finding
@@ -107,6 +107,8 @@ class Accuracy(Fit):
             for name, row in zip(found.index, found.to_numpy(), strict=True)
         )
         answer = f"Against {self.truth}, {self.label} has {listing(phrases)}."
+        if self.cells.labels not in NO_AND_YES:
+            answer += f" Here {self.cells.labels[1]} is positive."
         note = "lower and upper bound a 95% interval. ppv and npv are the predictive values."
         blocks: list[Block] = [estimate_table("Indices", table, note)]
         if self.prevalence is not None:
@@ -139,6 +141,7 @@ def accuracy(
     label: str,
     truth: str,
     *,
+    positive: object = None,
     prevalence: float | None = None,
     probability: str | float | None = None,
     counts: str | None = None,
@@ -154,6 +157,7 @@ def accuracy(
         label: The fallible column.
         truth: The true value. If it is empty in some rows, the indices allow for one label having
             been checked more often than the other.
+        positive: Which value is the event, unless the two are such as no and yes.
         prevalence: Also give the predictive values at this prevalence.
         probability: Each row's chance of being checked, if that depended on more than the label.
         counts, repeats, weights, cluster, survey: How the rows were sampled: a column that counts
@@ -166,7 +170,7 @@ def accuracy(
         raise InputError(
             'label and truth name columns, as in mm.accuracy(data, "test", "disease").'
         )
-    error = Misclassified(label, truth=truth, probability=probability)
+    error = Misclassified(label, positive=positive, truth=truth, probability=probability)
     sampling = SamplingOptions(counts, repeats, weights, cluster, survey)
     rows = LabelledRows.read(data, error, [], sampling)
     estimates, inflated = _estimates(rows)

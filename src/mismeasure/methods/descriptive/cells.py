@@ -86,7 +86,7 @@ class LabelledRows:
         dataset = Dataset.open(data, [*error.columns, *by, *options.columns])
         frame = ModelFrame.read(Formula(), dataset, options, [error.column, *by], error)
         used, sampling, findings = frame.used, frame.sampling, list[Finding]()
-        label, truth = read_labels(used, error.column, error.truth)
+        label, truth = read_labels(used, error)
         groups = used.groups(*by) if by else Groups(np.zeros(len(used), np.intp), ("",), ("",))
         check_limit("groups", len(groups.labels), MAX_GROUPS)
         is_checked = ~np.isnan(truth)

@@ -27,6 +27,7 @@ MAX_PARAMETERS = 1_000
 MAX_EFFECTS = 20
 MAX_GRID = 4_000
 MAX_GRID_CELLS = 30_000_000
+PARAMETER_LIMIT = "parameters", MAX_PARAMETERS
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def fit_cumulative(frame: ModelFrame, options: OrdinalOptions) -> tuple[FittedRo
             RandomEffects(
                 frame.designs[name].names,
                 term.groups,
-                frame.used.groups(*term.groups).labels,
+                frame.used.groups(*term.groups, are_names=True).labels,
                 rows.n_clusters(rows.groupings[at]),
                 *optimum.modes[at],
                 moments=(z.T * shares) @ z,
@@ -108,13 +109,15 @@ def fit_cumulative(frame: ModelFrame, options: OrdinalOptions) -> tuple[FittedRo
 def _with_designs(frame: ModelFrame, options: OrdinalOptions) -> ModelFrame:
     formula, learnt = frame.formula, {}
     for name, side in options.sides.items():
-        learnt[name] = Design.identified(*Design.learn(side, frame.used))
-    design, matrix = Design.learn(formula, frame.used)
+        learnt[name] = Design.identified(*Design.learn(side, frame.used, PARAMETER_LIMIT))
+    design, matrix = Design.learn(formula, frame.used, PARAMETER_LIMIT)
     learnt["location"] = design.identified(matrix, beside=learnt["nominal"][1])
     for name in FIXED_DESIGNS:
         frame = frame.with_design(name, *learnt[name])
     for name, term in zip(random_designs(formula), formula.random, strict=True):
-        design, matrix = Design.learn(term.effects, frame.used)
+        design, matrix = Design.learn(
+            term.effects, frame.used, ("random effects for each row", MAX_EFFECTS)
+        )
         if aliased_columns(matrix).any():
             raise InputError(f"The effects in {term} are collinear or constant; take one out.")
         frame = frame.with_design(name, design, matrix)

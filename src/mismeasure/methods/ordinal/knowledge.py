@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from mismeasure.data.arrays import Floats, Ints
+from mismeasure.data.columns import label_of
 from mismeasure.data.errors import InputError, quoted
 from mismeasure.data.frame import ModelFrame
 from mismeasure.data.knowledge import Misclassified, Rate, share
+from mismeasure.data.labels import note_reversal
 from mismeasure.data.matrices import known_matrix, validation_counts
 from mismeasure.data.names import fold
 from mismeasure.models.error_model import ErrorModel
@@ -21,11 +23,18 @@ def read_knowledge(
     if error is None:
         return ErrorModel.fixed(np.eye(size)), truth
     _check_options(error, frame.formula.response_columns[0], size)
+    if error.positive is not None and (
+        size > 2 or fold(label_of(error.positive)) != fold(levels[1])
+    ):
+        raise InputError(
+            "In an ordinal fit the higher of two categories is the event; see levels=."
+        )
     checked, studied = np.zeros((2, size, size))
     if error.truth:
         truth = frame.used.ordered(error.truth, levels).codes
         if not (known := truth >= 0).any():
             raise InputError(f"{quoted(error.truth)} is empty in every row that is used.")
+        note_reversal(frame.used, error.column, label.astype(float), np.where(known, truth, np.nan))
         np.add.at(checked, (truth[known], label[known]), frame.weights[known])
     if error.counts is not None:
         studied = validation_counts(error, levels)

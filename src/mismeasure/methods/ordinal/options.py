@@ -58,6 +58,8 @@ class OrdinalOptions:
         # The thresholds are the intercepts, and a trend is a change in an effect that is there.
         terms = dict.fromkeys([*formula.terms, *self.trend.terms])
         formula = replace(formula, intercept=True, terms=tuple(sorted(terms, key=len)))
+        if self.levels is not None and np.asarray(self.levels, object).ndim == 1:
+            dataset.take_as_written(response.columns[0], self.levels)
         return ModelFrame.read(formula, dataset, sampling, needed, self.error)
 
     def label(self, formula: Formula) -> str:

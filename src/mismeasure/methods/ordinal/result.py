@@ -90,7 +90,7 @@ class OrdinalFit(OrdinalState):
         codes = model.unknown_clusters(len(rows))
         for at, term in enumerate(self.random):
             if effects == "mode" and all(name in rows.header for name in term.groups):
-                codes[at] = rows.groups(*term.groups).recode(term.labels)
+                codes[at] = rows.codes_among(term.groups, term.labels)
         if self.random:
             n_known = np.sum([own >= 0 for own in codes], axis=0)
             received = np.select([n_known == 0, n_known < len(codes)], [0, 1], 2)

@@ -20,7 +20,7 @@ from mismeasure.inference.estimates import Parameter, Role
 from mismeasure.inference.variance import Solution
 from mismeasure.methods.ordinal import plots
 from mismeasure.methods.ordinal.findings import aliasing, separation
-from mismeasure.methods.ordinal.fitting import MAX_PARAMETERS
+from mismeasure.methods.ordinal.fitting import MAX_PARAMETERS, PARAMETER_LIMIT
 from mismeasure.methods.ordinal.options import OrdinalOptions
 from mismeasure.methods.ordinal.state import CategoryState
 from mismeasure.methods.ordinal.summary import strongest_effects
@@ -43,7 +43,7 @@ class StereotypeFit(CategoryState):
         if frame.formula.random or frame.formula.offsets:
             raise InputError("The stereotype model takes no random effects and no offset.")
         outcome, levels, findings = options.outcome(frame)
-        design, x = Design.identified(*Design.learn(frame.formula, frame.used))
+        design, x = Design.identified(*Design.learn(frame.formula, frame.used, PARAMETER_LIMIT))
         check_limit("parameters", 2 * len(levels) + x.shape[1], MAX_PARAMETERS)
         frame = replace(frame, designs={"location": design}, matrices={"location": x})
         solution, tied = solve_stereotype(Stereotype(levels, design), frame, outcome)

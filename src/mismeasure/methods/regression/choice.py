@@ -36,6 +36,7 @@ def regress_without_instrument(
     family: str | None,
     method: str | None,
     sampling: SamplingOptions,
+    positive: object,
     given: dict[str, Any],
 ) -> Regression:
     if family is not None:
@@ -43,7 +44,7 @@ def regress_without_instrument(
     if method == "design" and not error.truth:
         raise InputError("The design method needs checked rows; name their column with truth=.")
     settings = options_for(method or ("design" if error.truth else "likelihood"), given)
-    options = RegressionOptions(error, family, settings)
+    options = RegressionOptions(error, family, settings, positive)
     rows = learn(read_frame(formula, data, options, sampling), options)
     return ESTIMATORS[method].fit(rows, options) if method else _by_default(rows, options)
 

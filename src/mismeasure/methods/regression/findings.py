@@ -92,9 +92,6 @@ def of_two_phase(solution: Solution, fell_back: bool, rates: Floats) -> list[Fin
     elif fell_back:
         message = "Using the unchecked rows gave no solution, so the estimate rests on the checked"
         findings.append(Finding("checked_rows_only", f"{message} rows alone. Check more rows."))
-    if rates.sum() > 1:
-        message = "The label is wrong more often than chance. See that it is coded like the truth."
-        findings.append(Finding("label_reversed", message))
     return findings
 
 

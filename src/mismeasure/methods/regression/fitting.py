@@ -13,7 +13,7 @@ from mismeasure.data.formula.expressions import expression
 from mismeasure.data.formula.parse import Formula, formula_columns, involves, read_formula
 from mismeasure.data.frame import ModelFrame
 from mismeasure.data.knowledge import RATE_NAMES
-from mismeasure.data.labels import read_labels, read_probabilities
+from mismeasure.data.labels import read_labels, read_probabilities, refuse_stray_codes
 from mismeasure.data.names import fold
 from mismeasure.data.survey import SamplingOptions
 from mismeasure.inference.estimates import Estimates
@@ -56,7 +56,7 @@ def learn(frame: ModelFrame, options: RegressionOptions) -> LabelledFrame:
     """The designs and their arrays."""
     formula, used, error, family = frame.formula, frame.used, options.error, options.family
     truth_model = _truth_model(options, formula)
-    label, truth = read_labels(used, error.column, error.truth)
+    label, truth = read_labels(used, error)
     if label.values.min() == label.values.max():
         raise InputError(f"{quoted(error.column)} has only one value, so there is nothing to fit.")
     formulas, outcome_labels, y = {"location": formula}, None, label.values
@@ -66,14 +66,14 @@ def learn(frame: ModelFrame, options: RegressionOptions) -> LabelledFrame:
     else:
         used = used.replace(error.column, label.values)
         family = family or _usual_family(formula, used)
-        y, outcome_labels = _outcome(formula, used, family)
+        y, outcome_labels = _outcome(formula, used, family, positive=options.positive)
         if y.min() == y.max():
             raise InputError(f"The outcome {quoted(formula.responses[0])} has only one value.")
         formulas["truth"] = truth_model or _without_label(formula, error.column)
     if error.rates_vary:
         formulas["rates"] = Formula.parse(error.rates)
     for name, own in formulas.items():
-        design, matrix = Design.learn(own, used)
+        design, matrix = Design.learn(own, used, ("coefficients", MAX_COEFFICIENTS))
         check_limit("coefficients", matrix.shape[1], MAX_COEFFICIENTS)
         frame = frame.with_design(name, design, np.ascontiguousarray(matrix))
     model = Glm(family or "logit", frame.designs["location"])
@@ -83,8 +83,7 @@ def learn(frame: ModelFrame, options: RegressionOptions) -> LabelledFrame:
 def new_rows(fit: LabelState, dataset: Dataset, unseen: Unseen) -> LabelledFrame:
     """Complete rows to find the true class of. They need not have the column of true values."""
     error, family = fit.error, Glm(fit.family, fit.designs["location"])
-    truth_column = error.truth if error.truth and error.truth in dataset.header else None
-    label, truth = read_labels(dataset, error.column, truth_column, fit.labels)
+    label, truth = read_labels(dataset, error, fit.labels)
     y = label.values
     if not fit.is_outcome:
         dataset = dataset.replace(error.column, label.values)
@@ -209,19 +208,30 @@ def _without_label(formula: Formula, column: str) -> Formula:
 
 
 def _usual_family(formula: Formula, dataset: Dataset) -> str:
-    values = expression(formula.single_response()).evaluate(dataset, {})
+    response = expression(formula.single_response())
+    if response.is_column and not dataset.is_numeric(response.label):
+        return "logit"
+    if response.is_column:
+        refuse_stray_codes(dataset, response.label)
+    values = response.evaluate(dataset, {})
     if not isinstance(values, np.ndarray):
         return "logit"
     return "logit" if ((values == values.min()) | (values == values.max())).all() else "linear"
 
 
 def _outcome(
-    formula: Formula, dataset: Dataset, family: str, like: tuple[str, str] | None = None
+    formula: Formula,
+    dataset: Dataset,
+    family: str,
+    like: tuple[str, str] | None = None,
+    positive: object = None,
 ) -> tuple[Floats, tuple[str, str] | None]:
     response = expression(formula.single_response())
     name, is_binary = quoted(response.label), family in ("logit", "probit")
-    if response.is_column and (is_binary or not dataset.is_numeric(response.label)):
-        binary = dataset.binary(response.label, like)
+    if response.is_column and (
+        is_binary or like or positive is not None or not dataset.is_numeric(response.label)
+    ):
+        binary = dataset.binary(response.label, like, positive)
         return binary.values, binary.labels
     y = response.evaluate(dataset, {}, categorical=False)
     if not isinstance(y, np.ndarray) or y.ndim > 1:

@@ -63,3 +63,4 @@ class RegressionOptions:
     error: Misclassified
     family: str | None
     settings: LikelihoodOptions
+    positive: object = None  # the event of an outcome that is not the wrong column

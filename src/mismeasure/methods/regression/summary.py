@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mismeasure.data.columns import NO_AND_YES
+from mismeasure.data.errors import listing
 from mismeasure.data.knowledge import Rate
 from mismeasure.display.blocks import Block, Table, number, percent
 from mismeasure.display.summary import Summary
@@ -41,7 +43,12 @@ def describe(
         blocks.append(table_of("Tests", made, "test", note))
     role = "outcome" if fit.is_outcome else "regressor"
     title = f"{fit.family.capitalize()} regression with a misclassified {role}"
-    answer = f"{_answer(fit, compared)} {own.caveat}".strip()
+    events = {fit._outcome(): fit.outcome_labels, fit.error.column: fit.labels}
+    named = [
+        f"{name} = {pair[1]}" for name, pair in events.items() if pair and pair not in NO_AND_YES
+    ]
+    counted_as_one = f"Here 1 means {listing(named)}." if named else ""
+    answer = " ".join(filter(None, [_answer(fit, compared), counted_as_one, own.caveat]))
     return Summary(title, answer, [*blocks, fit._fit_facts(facts)], own.assumptions)
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from mismeasure.data.dataset import Data, Dataset
 from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.findings import Finding
-from mismeasure.data.formula.expressions import spelt
 from mismeasure.data.formula.parse import Formula, read_formula
+from mismeasure.data.names import spelt
 from mismeasure.methods.classification.arguments import finite_array
 from mismeasure.methods.classification.discriminant.canonical import CanonicalAnalysis
 from mismeasure.methods.classification.discriminant.findings import training_findings

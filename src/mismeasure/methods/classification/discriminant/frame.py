@@ -95,7 +95,9 @@ class DiscriminantFrame:
         """A column's name, or a value for each input row."""
         dataset, used = self.dataset, self.used
         if isinstance(values, str):
-            values = dataset.numbers(values) if dataset.is_numeric(values) else dataset.raw(values)
+            values = (
+                dataset.numbers(values) if dataset.holds_numbers(values) else dataset.raw(values)
+            )
         if isinstance(values, pd.Series) and not values.index.equals(dataset.index):
             raise InputError(f"{option} must be indexed like the data.")
         values = np.asarray(values)
@@ -109,11 +111,14 @@ def read_frame(
 ) -> DiscriminantFrame:
     """Rows are dropped once, over all the candidates, so that every step sees the same rows."""
     response = _response(formula)
+    if levels is not None:
+        dataset.take_as_written(response, levels)
     plain = _plain_columns(formula, dataset)
     owners = [position for position in range(len(formula.terms)) if position not in plain]
     others = formula.with_terms(formula.terms[position] for position in owners)
     names = list(plain.values())
     numbers = _matrix(dataset, names)
+    dataset.refuse_totals(names)
     gaps = np.flatnonzero(np.isnan(numbers.sum(axis=1))).tolist()
     reasons = {f"missing {names[index]}": np.isnan(numbers[index]) for index in gaps}
     if len(reasons) > 5:
@@ -156,12 +161,6 @@ def _plain_columns(formula: Formula, dataset: Dataset) -> dict[int, str]:
 
 
 def _design(formula: Formula, dataset: Dataset) -> tuple[Design, Floats]:
-    for name in formula.covariate_columns:
-        if not dataset.is_numeric(name) and len(dataset.groups(name).labels) == len(dataset):
-            raise InputError(
-                f"{quoted(name)} differs in every row, like an identifier; take it out of the "
-                f"formula, as in 'group ~ . - {name}'."
-            )
     return Design.learn(replace(formula, intercept=True), dataset)
 
 
@@ -188,7 +187,7 @@ def _groups(dataset: Dataset, name: str, levels: Sequence[object] | None) -> Gro
     if len(counts) == len(dataset):
         raise InputError(f"{quoted(name)} differs in every row, so it does not define groups.")
     is_many = levels is None and len(counts) > MOST_FRACTIONAL_GROUPS
-    if is_many and dataset.is_numeric(name) and (dataset.numbers(name) % 1).any():
+    if is_many and dataset.holds_numbers(name) and (dataset.numbers(name) % 1).any():
         raise InputError(
             f"{quoted(name)} holds {len(counts):,} different numbers, like a measurement. Left of "
             "~ goes the column of groups; if these are groups, list them with levels= (--levels)."

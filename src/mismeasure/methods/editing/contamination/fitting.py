@@ -8,7 +8,7 @@ from mismeasure.data.arrays import Bools, Floats
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import quoted
 from mismeasure.data.findings import RowCount
-from mismeasure.data.formula.expressions import spelt
+from mismeasure.data.names import spelt
 from mismeasure.data.partitions import Partitions
 from mismeasure.inference.algebra import transformed
 from mismeasure.inference.estimates import Estimates, Parameter, Role

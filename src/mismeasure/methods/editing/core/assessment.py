@@ -11,6 +11,7 @@ import pandas as pd
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.findings import Finding
+from mismeasure.data.io.source import MUST_COPY
 from mismeasure.data.partitions import Partitions
 from mismeasure.methods.editing.core.rows import TableOrParts
 
@@ -91,8 +92,10 @@ class Assessment:
         """An array's lines for the user. pandas copies whole ones only if they are written to."""
         lines = np.atleast_2d(getattr(self, name))
         labels = [name] if name == "p_error" else self.responses
-        if rows is not None:
-            return dict(zip(labels, lines.take(rows, 1), strict=True))
+        if rows is not None or MUST_COPY:
+            return dict(
+                zip(labels, lines.copy() if rows is None else lines.take(rows, 1), strict=True)
+            )
         if name not in self._lent:
             self._lent[name] = pd.DataFrame(lines.T, self.dataset.index, copy=False)
         return {label: self._lent[name].iloc[:, at] for at, label in enumerate(labels)}

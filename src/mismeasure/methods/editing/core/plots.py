@@ -91,7 +91,7 @@ def of_rows(
     columns |= {
         name: dataset.numbers(name)
         for name in assessed.covariate_columns
-        if dataset.is_numeric(name)
+        if dataset.holds_numbers(name)
     }
     expected = dict(zip(responses, assessed.expected, strict=True))
     marks = marks or (np.zeros_like(assessed.outlier), np.zeros_like(assessed.outlier))

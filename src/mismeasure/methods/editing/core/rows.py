@@ -21,16 +21,24 @@ Record = TypeVar("Record")
 
 def open_for_fit(text: str, data: Data, by: Sequence[str]) -> tuple[Formula, TableOrParts]:
     if not is_partitioned(data):
-        return read_formula(text, data, *by)
+        formula, dataset = read_formula(text, data, *by)
+        dataset.refuse_totals(formula.amounts)
+        return formula, dataset
     frame = dask_frame(data)
     formula, _ = read_formula(text, pd.DataFrame(0, [0], frame.columns), *by)
     factors = [expression(factor) for term in formula.terms for factor in term]
     groups: list[Sequence[str]] = [factor.columns for factor in factors if factor.function == "C"]
-    return formula, Partitions.open(frame, [*formula.columns, *by], [*groups, by] if by else groups)
+    groups += [by] if by else []
+    return formula, Partitions.open(frame, [*formula.columns, *by], groups, list(formula.amounts))
 
 
-def open_rows(data: Data, columns: Sequence[str]) -> TableOrParts:
-    return Partitions.open(data, columns) if is_partitioned(data) else Dataset.open(data, columns)
+def open_rows(data: Data, columns: Sequence[str], amounts: Sequence[str] = ()) -> TableOrParts:
+    """A row that is a total of the `amounts` is refused."""
+    if is_partitioned(data):
+        return Partitions.open(data, columns, amounts=amounts)
+    dataset = Dataset.open(data, columns)
+    dataset.refuse_totals(amounts)
+    return dataset
 
 
 def in_memory(rows: TableOrParts) -> Dataset:

@@ -12,13 +12,15 @@ from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, check_limit, quoted
 from mismeasure.data.formula.design import Design
-from mismeasure.data.formula.expressions import expression, spelt
+from mismeasure.data.formula.expressions import expression
 from mismeasure.data.formula.parse import Formula
+from mismeasure.data.names import spelt
 from mismeasure.data.records import Among, Axes
 
 FAMILIES = ("lognormal", "normal")
 RESERVED = ("p_error", "outlier", "pattern", "unit_error", "error_kind")
 MAX_RESPONSES = 30
+MAX_ALL_COEFFICIENTS = 2_000
 LARGEST_VALUE = 1e100  # its square must not overflow
 MAX_LOG = 340.0  # the square of its exponential is still finite
 THINNED_ROWS = 2_000
@@ -38,7 +40,11 @@ class EditingTransform:
         cls, formula: Formula, dataset: Dataset, family: str, by: tuple[str, ...]
     ) -> tuple[Self, Floats]:
         """From the formula `as_fitted`: the transform, and its design matrix for these rows."""
-        design, x = Design.learn(formula, dataset)
+        design, x = Design.learn(
+            formula,
+            dataset,
+            ("coefficients for each response", MAX_ALL_COEFFICIENTS // len(formula.responses)),
+        )
         centre = np.zeros(x.shape[1])
         thinned = x[:: 1 + len(x) // THINNED_ROWS]
         thinned = np.sort(thinned[~np.isnan(thinned).any(axis=1)], axis=0)
@@ -106,7 +112,7 @@ class EditingTransform:
         """A missing or unseen stratum gets the code after the last."""
         if not self.by:
             return np.zeros(len(dataset), np.intp)
-        codes = dataset.groups(*self.by).recode(self.strata)
+        codes = dataset.codes_among(self.by, self.strata)
         codes[codes < 0] = len(self.strata)
         return codes
 

@@ -45,5 +45,5 @@ def about_the_census(census: RowCensus, transform: EditingTransform) -> Iterator
         yield Finding(
             "missing_stratum",
             f"The fit of all rows together stands in for {counted(census.by_stratum[-1], 'row')} "
-            f"whose {listing(map(quoted, transform.by))} is missing or new.",
+            f"whose {listing(map(quoted, transform.by))} is missing.",
         )

@@ -107,10 +107,10 @@ class FittedSample:
     @classmethod
     def of(cls, transform: EditingTransform, dataset: Dataset, rows: ReportedRows) -> Self:
         design = transform.design
-        groups = {f: dataset.groups(expression(f).columns[0]) for f in design.levels}
+        groups = {f: dataset.as_found(expression(f).columns[0]) for f in design.levels}
         levels = np.array([groups[f].recode(design.levels[f]) + 1 for f in groups], np.intp)
         factors = {expression(factor).columns[0] for factor in groups}
-        names = set(filter(dataset.is_numeric, design.formula.covariate_columns)) - factors
+        names = set(filter(dataset.holds_numbers, design.formula.covariate_columns)) - factors
         keys = _keys([*rows.reported, *map(dataset.numbers, names)])
         counts = np.broadcast_to(1.0, len(keys))
         return cls(rows, levels.reshape(-1, len(keys)), keys, counts)._thinned(transform)

@@ -39,6 +39,7 @@ def review(
     # Columns that serve as weights or domains are no responses.
     taken = [option for option in (weights, by) if isinstance(option, str)]
     responses = [name for name in dataset.header.names if name not in taken]
+    dataset.refuse_totals(responses)
     reported = np.array(dataset.matrix(responses).T, order="C")
     expected = np.array(_columns(predicted, "predicted", dataset, responses).T, order="C")
     variances = np.zeros(reported.shape)

@@ -1,6 +1,5 @@
 """The totals that a review must get right: its weights, and its tables of domains."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,6 +13,7 @@ from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import InputError, quoted
+from mismeasure.data.names import natural_order
 from mismeasure.methods.editing.core.chunks import add_by_group
 
 NO_DOMAIN, EVERYONE = "(missing)", "(all)"
@@ -81,9 +81,7 @@ def all_labels(parts: Iterable[Sequence[DomainLabel]]) -> list[DomainLabel]:
     tables = list(dict.fromkeys(label[:-1] for label in labels))
 
     def place(label: DomainLabel) -> tuple[Any, ...]:
-        pieces = enumerate(re.split(r"(\d+)", "".join(label[-1:])))
-        name = [int(piece) if at % 2 else piece for at, piece in pieces]
-        return tables.index(label[:-1]), NO_DOMAIN in label, name
+        return tables.index(label[:-1]), NO_DOMAIN in label, natural_order("".join(label[-1:]))
 
     return sorted(labels, key=place)
 

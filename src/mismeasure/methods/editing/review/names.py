@@ -26,7 +26,7 @@ class RecordNames:
 
     def __post_init__(self) -> None:
         for name in self.ids:
-            self.dataset.header.position(name)
+            self.dataset.raw(name)  # now, while its file is as it was
 
     @cached_property
     def columns(self) -> dict[str, "pd.Series[Any]"]:

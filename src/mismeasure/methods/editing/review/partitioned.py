@@ -77,7 +77,7 @@ class PartitionReviewer:
         cut, below = reduce(add, sums).settle(self.targets)
         places = [np.flatnonzero(own >= cut) for own in bands]
         tops = partitions.map(_rows_at, self.columns, places)
-        records = self._records(Dataset.open(pd.concat(tops), self.columns).of_chosen_rows())
+        records = self._records(Dataset.open(pd.concat(tops), self.columns))
         scores, rows = records.scores(self.targets), np.arange(len(records))
         selection = ReviewSelection.ranked(records, self.targets, scores, rows, below)
         return replace(selection, size=partitions.size), places

@@ -1,23 +1,27 @@
 """What the fits of both editing models can do: predict true values, and start a review."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Bools
 from mismeasure.data.dataset import Data, Dataset
+from mismeasure.data.errors import InputError, counted, listing, quoted
 from mismeasure.data.findings import Finding
 from mismeasure.data.records import NOT_SAVED
 from mismeasure.methods.editing.core.assessment import (
     AnyAssessment,
     Assessment,
     assess_rows,
+    rows_of,
     shown_rows,
 )
-from mismeasure.methods.editing.core.rows import open_rows
+from mismeasure.methods.editing.core.rows import TableOrParts, for_each_part, in_memory, open_rows
 from mismeasure.methods.editing.core.transform import EditingTransform
 from mismeasure.methods.editing.review.domains import as_tables
 from mismeasure.methods.editing.review.result import Review
@@ -77,8 +81,11 @@ class ReviewableFit(Fit):
         """
         names, tables = as_names("ids", ids), as_tables(domains)
         options = ReviewOptions(threshold, weights, totals, by, rule, budget, names, tables, cutoff)
-        assessed = self._assessed(data)
-        findings = list(self.findings if data is None else self._findings_for(assessed))
+        assessed = self._assessed(data, list(self._transform.design.formula.amounts))
+        findings = list(self.findings)
+        if data is not None:
+            kept = (f for f in self._findings_for(assessed) if f.code != "missing_stratum")
+            findings = [*kept, *self._about_new_strata(rows_of(assessed))]
         findings += assessed.dataset.findings
         return Review.of(self._for_review(assessed, findings), options, findings, self)
 
@@ -101,10 +108,31 @@ class ReviewableFit(Fit):
     def _model_plots(self, shown: Assessment | None) -> Plots:
         return {}
 
-    def _assessed(self, data: Data) -> AnyAssessment:
+    def _assessed(self, data: Data, amounts: Sequence[str] = ()) -> AnyAssessment:
         if data is None:
             return require_rows(self.assessed)
-        return assess_rows(open_rows(data, self._inputs()), self._assessor, self._inputs())
+        rows, by = open_rows(data, self._inputs(), amounts), self._transform.by
+        dataset, known = in_memory(rows), self._transform.strata
+        given = dataset.as_found(*by).labels if by else ()
+        if len(given) > 1 and (dataset.codes_among(by, known) < 0).all():
+            raise InputError(
+                f"The fit knows none of {listing(map(quoted, given))} in "
+                f"{listing(map(quoted, by))}; its strata are {listing(map(quoted, known))}."
+            )
+        return assess_rows(rows, self._assessor, self._inputs())
+
+    def _about_new_strata(self, rows: TableOrParts) -> Iterator[Finding]:
+        by, job = self._transform.by, partial(_n_without_stratum, self._transform)
+        if count := by and sum(for_each_part(rows, job, by)):
+            yield Finding(
+                "missing_stratum",
+                f"The fit of all rows together stands in for {counted(count, 'row')} whose "
+                f"{listing(map(quoted, by))} is missing or new.",
+            )
+
+    def _predictions(self, dataset: Dataset) -> pd.DataFrame:
+        dataset.findings.extend(self._about_new_strata(dataset))
+        return super()._predictions(dataset)
 
     def _outcome(self) -> str:
         return ", ".join(self._transform.responses)
@@ -130,3 +158,7 @@ class ReviewableFit(Fit):
         from mismeasure.methods.editing.core.plots import of_rows
 
         return of_rows(shown, marks, self._transform.is_lognormal) | self._model_plots(shown)
+
+
+def _n_without_stratum(transform: EditingTransform, dataset: Dataset) -> int:
+    return int(np.count_nonzero(transform.stratum(dataset) == len(transform.strata)))

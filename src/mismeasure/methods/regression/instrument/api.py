@@ -10,8 +10,10 @@ import numpy as np
 from mismeasure.data.arrays import Ints
 from mismeasure.data.dataset import Data
 from mismeasure.data.errors import InputError, check_choice, quoted
+from mismeasure.data.formula.expressions import expression
 from mismeasure.data.frame import ModelFrame
 from mismeasure.data.knowledge import Misclassified
+from mismeasure.data.labels import refuse_stray_codes
 from mismeasure.data.survey import SamplingOptions
 from mismeasure.methods.regression.instrument.covariates import MAX_STRATA, Layout
 from mismeasure.methods.regression.instrument.fits.bounded import fit_bounds
@@ -48,6 +50,7 @@ def regress_with_instrument(
     family: str | None,
     method: str | None,
     sampling: SamplingOptions,
+    positive: object,
     given: dict[str, Any],
 ) -> InstrumentFit:
     """Correct for a misclassified regressor by a second report or an instrument, or bound it."""
@@ -56,7 +59,10 @@ def regress_with_instrument(
         method = "bounds"
     _check_method(method, family, error)
     frame = read_frame(formula, data, error, settings, sampling)
-    return _fit(error, family, method, settings, frame)
+    response = expression(frame.formula.single_response())
+    if family is None and response.is_column and frame.used.is_numeric(response.label):
+        refuse_stray_codes(frame.used, response.label)
+    return _fit(error, family, method, settings, positive, frame)
 
 
 def _fit(
@@ -64,9 +70,11 @@ def _fit(
     family: str | None,
     method: str | None,
     settings: InstrumentSettings,
+    positive: object,
     frame: ModelFrame,
 ) -> InstrumentFit:
-    data = instrument_frame(frame, error, settings, family in LINKS or method in CHOICE_METHODS)
+    is_choice = family in LINKS or method in CHOICE_METHODS
+    data = instrument_frame(frame, error, settings, is_choice, positive)
     method = method or _default_method(data, family)
     settings.check_for(method)
     if method in SMOOTHERS and (obstacle := obstacle_to_smoothing(frame.sampling)):
@@ -81,7 +89,7 @@ def _fit(
         fit = fit_strata(data) if data.design.formula.terms or data.modifiers else fit_moments(data)
     else:
         fit = {"linear": fit_linear, "kernel": fit_kernel, "bounds": fit_bounds}[method](data)
-    fit = replace(fit, fitter=partial(_fit, error, family, method, settings))
+    fit = replace(fit, fitter=partial(_fit, error, family, method, settings, positive))
     return fit.bootstrap(settings.bootstrap, settings.seed) if settings.bootstrap else fit
 
 

@@ -14,7 +14,8 @@ from mismeasure.data.columns import Groups, rows_by_code
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.errors import check_limit, listing, quoted
 from mismeasure.data.formula.design import Unseen, aliased_columns
-from mismeasure.data.formula.expressions import expression, spelt
+from mismeasure.data.formula.expressions import expression
+from mismeasure.data.names import spelt
 from mismeasure.data.records import Among, Axes
 from mismeasure.methods.regression.instrument.frame import InstrumentFrame, has_few_values
 from mismeasure.methods.regression.instrument.rows import InstrumentRows

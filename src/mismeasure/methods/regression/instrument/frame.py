@@ -78,11 +78,16 @@ def read_frame(
 
 
 def instrument_frame(
-    frame: ModelFrame, error: Misclassified, settings: InstrumentSettings, is_choice: bool
+    frame: ModelFrame,
+    error: Misclassified,
+    settings: InstrumentSettings,
+    is_choice: bool,
+    positive: object,
 ) -> InstrumentFrame:
     used, response = frame.used, frame.formula.single_response()
     regressor, covariates, modifiers = _split_terms(frame.formula, error.column, used)
-    label, (y, event) = used.binary(regressor), _outcome(response, used, is_choice)
+    label = used.binary(regressor, positive=error.positive)
+    y, event = _outcome(response, used, is_choice, positive)
     if (n_rows := frame.sampling.nobs) < FEWEST_ROWS:
         raise InputError(f"{counted(n_rows, 'row')} cannot show an effect and two error rates.")
     events = {response: event, regressor: label.event}
@@ -114,7 +119,7 @@ def instrument_groups(
     dataset: Dataset, name: str, weights: Floats, findings: list[Finding]
 ) -> Groups:
     """An instrument's values; or, if they are numbers and many, its quantile groups."""
-    if not dataset.is_numeric(name):
+    if not dataset.holds_numbers(name):
         groups = dataset.groups(name)
         advice = f"; merge the values of {quoted(name)}"
         check_limit("values of an instrument", len(groups.labels), MAX_INSTRUMENT_VALUES, advice)
@@ -193,11 +198,15 @@ def _split_terms(
     return factor.columns[0], covariates, tuple(filter(None, modifiers))
 
 
-def _outcome(response: str, dataset: Dataset, is_choice: bool) -> tuple[Floats, str | None]:
+def _outcome(
+    response: str, dataset: Dataset, is_choice: bool, positive: object
+) -> tuple[Floats, str | None]:
     """The outcome, and its event if it is 0 or 1. Only a choice model recodes numbers."""
     factor = expression(response)
-    if factor.is_column and (is_choice or not dataset.is_numeric(factor.label)):
-        binary = dataset.binary(factor.label)
+    if factor.is_column and (
+        is_choice or positive is not None or not dataset.is_numeric(factor.label)
+    ):
+        binary = dataset.binary(factor.label, positive=positive)
         return binary.values, binary.event
     y = factor.evaluate(dataset, {})
     if not isinstance(y, np.ndarray) or y.ndim != 1:

@@ -11,6 +11,7 @@ from pandas.api.types import infer_dtype
 from mismeasure.data.arrays import Floats, Ints
 from mismeasure.data.columns import label_of
 from mismeasure.data.io.output import AnyPath
+from mismeasure.data.io.source import TEXT
 from mismeasure.data.io.writing import DELIMITERS_OF, check_table_format, write_table
 from mismeasure.methods.editing.review.records import ReviewRecords
 
@@ -24,7 +25,7 @@ def change_log(records: ReviewRecords) -> pd.DataFrame:
         "column": pd.Index(assessed.responses)[j],
         "old": assessed.reported[j, rows],
         "new": checked.truth[j, at],
-        "reason": pd.Index(["checked"] * len(rows), dtype="str"),
+        "reason": pd.Index(["checked"] * len(rows), dtype=TEXT),
     }
     return pd.DataFrame(columns)
 

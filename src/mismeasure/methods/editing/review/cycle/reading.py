@@ -68,9 +68,7 @@ def read_checks(checked: Any, records: ReviewRecords) -> Iterator[CheckedLines]:
 def _read(table: Data, title: str, records: ReviewRecords) -> CheckedLines:
     assessed = records.assessed
     layout = WorksheetLayout(assessed.responses, records.names.ids)
-    dataset = Dataset.open(
-        table, [*layout.ids, *layout.responses], everything=True
-    ).of_chosen_rows()
+    dataset = Dataset.open(table, [*layout.ids, *layout.responses], everything=True)
     is_worksheet = all(name in dataset.header for name in [layout.stage, *layout.reported])
     if is_worksheet:
         Dataset.open(dataset, layout.reported)  # these show which decimal mark the file has
