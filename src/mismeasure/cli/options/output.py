@@ -131,8 +131,9 @@ def identified(table: "pd.DataFrame", dataset: "Dataset", ids: Sequence[str]) ->
     carried = {name: dataset.raw(name) for name in ids if name not in table}
     # SPSS, Stata and SAS hold the identifier 1001 as 1001.0.
     carried |= {n: c.convert_dtypes() for n, c in carried.items() if c.dtype.kind == "f"}
-    for name, values in [("row", dataset.index), *carried.items()]:
+    in_order = {name: column.loc[table.index].array for name, column in carried.items()}
+    for name, values in [("row", table.index), *in_order.items()]:
         while name in front or name in table:
             name += "_"
         front[name] = values
-    return pd.concat([pd.DataFrame(front, dataset.index).loc[table.index], table], axis=1)
+    return pd.concat([pd.DataFrame(front, table.index, copy=False), table], axis=1)

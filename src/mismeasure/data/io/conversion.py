@@ -81,7 +81,7 @@ class ColumnReader:
         words = {word.lower() for word in self._absent}
         if not all(
             numerals.readings(c) or c.lower() in words or "inf" in c.lower()
-            for c in numerals.some_cells(self._text)[:50]
+            for c in numerals.some_cells(self._text, 3)
         ):
             return False
         first = self.evident_mark or "."
@@ -98,7 +98,7 @@ class ColumnReader:
         distinct = numerals.as_text(pc.unique(self._text))
         cells = [
             c
-            for c in numerals.some_cells(distinct)
+            for c in numerals.some_cells(distinct, 1_000)
             if c not in self._absent and c.casefold() not in self.declared
         ]
         has_numbers = any((~np.isnan(self._parsed(distinct, mark)[0])).any() for mark in ".,")

@@ -13,11 +13,12 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from mismeasure.data.arrays import Bools, Ints
+from mismeasure.data.arrays import Bools
 from mismeasure.data.errors import InputError, counted, quoted
 from mismeasure.data.io import numerals
 from mismeasure.data.io.file import File
@@ -31,6 +32,7 @@ from mismeasure.data.io.grid import (
     most_names,
 )
 from mismeasure.data.io.numerals import Text
+from mismeasure.data.io.source import Lines
 from mismeasure.data.names import fold
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -156,17 +158,16 @@ def _row_names(names: Row, sample: Sequence[Row], content: bytes, delimiter: str
 
 def _records(
     content: bytes, delimiter: str, header_line: int, width: int, sample: Sequence[Row]
-) -> tuple[list[Any], Ints]:
+) -> tuple[list[Any], Lines]:
     """The columns and their lines, without empty rows and the notes below."""
     usual = Counter(len(row) for row in sample if len(row) >= width).most_common(1)
     table, lines, ragged = _split(content, delimiter, header_line, usual[0][0] if usual else width)
-    blank = np.arange(len(lines))
-    for column in table.columns:
-        blank = blank[_is_blank(column if len(blank) == len(lines) else column.take(blank))]
-        if not len(blank):
-            break
-    else:
-        is_kept = ~np.isin(np.arange(len(lines)), blank)
+    blank = np.flatnonzero(_is_blank(table.column(0)))
+    for column in table.columns[1:]:
+        blank = blank[_is_blank(column.take(blank))] if len(blank) else blank
+    if len(blank):
+        is_kept = np.ones(len(lines), bool)
+        is_kept[blank] = False
         table, lines = table.filter(is_kept), lines[is_kept]
 
     def row_at(at: int) -> tuple[int, Row]:
@@ -188,14 +189,14 @@ def _records(
     if ragged:  # these differ only in separators at their ends
         cells = zip(*(row[:width] for row in ragged.values()), strict=True)
         extra = pa.table([[cell or None for cell in own] for own in cells], schema=table.schema)
-        order = np.argsort(lines := np.r_[lines, list(ragged)])
+        order = (lines := lines.append(pd.Index(list(ragged)))).argsort()
         table, lines = pa.concat_tables([table, extra]).take(order), lines[order]
     return table.columns, lines
 
 
 def _split(
     content: bytes, delimiter: str, header_line: int, width: int, use_threads: bool = True
-) -> tuple[Any, Ints, dict[int, Row]]:
+) -> tuple[Any, Lines, dict[int, Row]]:
     """The rows of this width as text, with their lines; and by line, the other filled rows."""
     odd: dict[int, str] = {}
 
@@ -239,11 +240,11 @@ def _split(
         content[-1:] not in b"\r\n"
     ):
         deque(_rows(content, delimiter), 0)
-    lines = np.arange(header_line + 1, header_line + 1 + n_rows)
+    lines: Lines = pd.RangeIndex(header_line + 1, header_line + 1 + n_rows)
     others = {
         header_line + n: next(csv.reader([text], delimiter=delimiter)) for n, text in odd.items()
     }
-    lines = np.delete(lines, np.array(list(odd)) - 1) if odd else lines
+    lines = lines.delete([number - 1 for number in odd]) if odd else lines
     return table, lines, {line: row for line, row in others.items() if any(map(is_filled, row))}
 
 

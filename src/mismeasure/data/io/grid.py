@@ -8,10 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from mismeasure.data.arrays import Ints
 from mismeasure.data.errors import InputError, NoRowsError, listing, quoted, suggestion
 from mismeasure.data.io import numerals
-from mismeasure.data.io.source import TEXT, Source
+from mismeasure.data.io.source import TEXT, Lines, Source
 from mismeasure.data.names import Header, fold
 
 HEADER_SEARCH_ROWS = 200
@@ -23,19 +22,18 @@ class Grid(Source):
     """Columns of Arrow text, or of a sheet's cells, with the line that each row came from."""
 
     usual_decimal: str | None = None
-    lines: Ints
+    lines: Lines
 
-    def __init__(self, names: Row, columns: Sequence[Any], lines: Ints, header_line: int) -> None:
+    def __init__(self, names: Row, columns: Sequence[Any], lines: Lines, header_line: int) -> None:
         if not len(lines):
             raise NoRowsError(f"There are no rows below the header on line {header_line}.")
         self.header, self.lines, self.index = Header(names), lines, pd.RangeIndex(len(lines))
         self._columns = columns
         named = [at for at, name in enumerate(self.header.names) if name][:3]
-        repeats = np.arange(len(lines) if len(named) > 1 else 0)
-        for at in named:
-            cells = self.stored(at) if at == named[0] else self.stored(at).iloc[repeats]
-            repeats = repeats[(cells == names[at]).to_numpy()[: len(repeats)]]
-        if len(repeats):
+        repeats = np.flatnonzero(self.stored(named[0]) == names[named[0]])
+        for at in named[1:] if len(repeats) else ():
+            repeats = repeats[(self.stored(at).iloc[repeats] == names[at]).to_numpy()]
+        if len(repeats) and len(named) > 1:
             raise InputError(
                 f"The header comes again in {self.where(repeats)}; delete it there. But if line "
                 f"{header_line} is a record, the file has no header: add one."
@@ -63,7 +61,7 @@ def sheet_grid(rows: list[Row], wanted: Collection[str]) -> Grid:
     lines = [at for at in lines if at < end]
     cells = np.array([rows[at - 1][: len(names)] for at in lines], object).reshape(-1, len(names))
     cells[cells == ""] = None
-    return Grid(names, list(cells.T), np.array(lines), line)
+    return Grid(names, list(cells.T), pd.Index(lines), line)
 
 
 def is_filled(cell: Any) -> bool:

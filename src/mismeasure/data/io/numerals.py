@@ -1,8 +1,11 @@
 """Numbers as people write them: a decimal point or comma, thousands marks, a currency."""
 
 import re
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +16,6 @@ from mismeasure.data.arrays import Bools, Floats
 
 Text: TypeAlias = Any  # a chunked Arrow array of strings
 
-SAMPLED_CELLS = 1_000
 _SPACES_AND_APOSTROPHES = " \u00a0\u202f\u2009'’"
 _THOUSANDS = {".": "," + _SPACES_AND_APOSTROPHES, ",": "." + _SPACES_AND_APOSTROPHES}
 _NUMBER = {
@@ -39,10 +41,10 @@ def may_hold(cells: Text, characters: str) -> bool:
     return any(code in content for content in contents for code in characters.encode())
 
 
-def some_cells(cells: Text) -> list[str]:
+def some_cells(cells: Text, count: int) -> list[str]:
     """The first that are not empty."""
-    first = cells[:SAMPLED_CELLS].drop_null()
-    return [cell.strip() for cell in (first or cells.drop_null()[:SAMPLED_CELLS]).to_pylist()]
+    first = [cell for cell in cells[:count].to_pylist() if cell is not None]
+    return list(map(str.strip, first or cells.drop_null()[:count].to_pylist()))
 
 
 def readings(cell: str) -> list[str]:
@@ -52,7 +54,7 @@ def readings(cell: str) -> list[str]:
 
 def without_currency(cells: Text) -> Text:
     """Without the first currency that stands beside a number. Any other makes a stray cell."""
-    for cell in some_cells(cells)[:20]:
+    for cell in some_cells(cells, 5):
         if (found := CURRENCY.search(cell)) and readings(cell.replace(found[0], "").strip()):
             sign = rf"[\s\pZ]*\Q{found[0]}\E[\s\pZ]*"
             return pc.replace_substring_regex(cells, rf"^\s*([-+−]?){sign}|{sign}$", r"\1")
@@ -63,7 +65,7 @@ def evident_mark(cells: Text) -> str | None:
     """The decimal mark of the first cell that can be read in only one way."""
     if not may_hold(cells, ".,"):
         return None
-    for cell in some_cells(cells):
+    for cell in chain.from_iterable(some_cells(cells, count) for count in (3, 300)):
         if len(marks := readings(cell)) == 1:
             return marks[0]
     trimmed = pc.utf8_trim_whitespace(cells)
@@ -95,9 +97,23 @@ def to_numbers(cells: Text, mark: str, absent: Collection[str]) -> tuple[Floats,
 
 
 def _cast(cells: Text, mark: str) -> Floats:
-    if mark == ",":
-        cells = pa.chunked_array(map(_with_points, cells.chunks), cells.type)
-    return np.asarray(pc.cast(cells, pa.float64()).to_numpy())
+    def cast(chunk: Any) -> Any:
+        return (_with_points(chunk) if mark == "," else chunk).cast(pa.float64())
+
+    chunks = cells.chunks
+    numbers = map(cast, chunks) if len(chunks) < 4 else in_threads(cast, chunks)
+    return np.asarray(pa.chunked_array(numbers, pa.float64()).to_numpy())
+
+
+def in_threads(job: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """Like `map`, on as many threads as Arrow may use, and only a few items ahead."""
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        started: deque[Any] = deque()
+        for item in items:
+            started.append(pool.submit(job, item))
+            if len(started) > 2 * pa.cpu_count():
+                yield started.popleft().result()
+        yield from (future.result() for future in started)
 
 
 def _with_points(chunk: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from mismeasure.data.names import Header
 # Before pandas 3, a change to a frame also reaches whatever shares its arrays.
 MUST_COPY = pd.__version__.startswith("2.")
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+Lines: TypeAlias = Any  # a pandas index, which takes no memory if it has no holes
 
 
 class Source:
@@ -27,7 +28,7 @@ class Source:
     index: "pd.Index[Any]"
     file: "File | None" = None
     path: Path | None = None
-    lines: Ints | None = None  # each row's number in its file, for messages
+    lines: Lines | None = None  # each row's number in its file, for messages
     delimiter: str | None = None  # of a text file
     decimal: str | None = None  # the decimal mark, if the user gave it
     usual_decimal: str | None = "."  # the mark that this kind of source nearly always has

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mismeasure.data.errors import check_choice, quoted
-from mismeasure.data.io.numerals import as_text, may_hold
+from mismeasure.data.io.numerals import as_text, in_threads, may_hold
 from mismeasure.data.io.output import AnyPath, whole_file
 from mismeasure.data.io.source import TEXT
 from mismeasure.data.io.workbook import SheetForm, write_workbook
 
 # By ending, the delimiters that a text file may have, the usual one first.
 DELIMITERS_OF = {".csv": ",;|	", ".tsv": "	", ".txt": "	;|"}
-CELLS_AT_ONCE = 200_000
+CELLS_AT_ONCE = 60_000
 
 # A spreadsheet runs a cell that starts like this as a formula, unless it is a number.
 _FORMULA = re.compile(r"(?=\s*[=+\-@]|[\t\r])(?![-+]?[\d.,]+\Z)")
@@ -91,8 +90,7 @@ def as_csv(frame: pd.DataFrame, dialect: TextDialect | None = None) -> Iterator[
         lines = pc.binary_join_element_wise(*cells, delimiter, null_handling="replace")
         return bytes(lines.buffers()[2][: np.frombuffer(lines.buffers()[1], np.int64)[len(lines)]])
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        yield from pool.map(block, range(0, len(frame), step))
+    yield from in_threads(block, range(0, len(frame), step))
 
 
 def _coded(column: "pd.Series[Any]", dialect: TextDialect) -> tuple[Any, Any]:
@@ -101,11 +99,12 @@ def _coded(column: "pd.Series[Any]", dialect: TextDialect) -> tuple[Any, Any]:
         return column.to_numpy(), None
     # Identifiers are all different, and looking for repeats among them is slow.
     if isinstance(column.dtype, pd.StringDtype) and not may_hold(text := as_text(column), _SPECIAL):
-        return np.arange(len(column)), text.combine_chunks()
-    codes, values = pd.factorize(column)
-    labels = _escaped([*map(str, values.tolist()), ""], dialect)
+        return np.arange(len(column), dtype=np.uint32), text.combine_chunks()
+    coded = column.array if isinstance(column.array, pd.Categorical) else None
+    codes, values = pd.factorize(column) if coded is None else (coded.codes, coded.categories)
+    labels = _escaped(list(map(str, values.tolist())), dialect)
     valid = pa.array([label.encode(errors="replace") for label in labels], pa.large_string())
-    return codes % len(labels), valid
+    return pa.array(codes, mask=codes < 0), valid
 
 
 def _spelt(values: NDArray[Any], dialect: TextDialect) -> Any:

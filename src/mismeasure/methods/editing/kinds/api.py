@@ -63,6 +63,7 @@ def editing(
         flagged, n_judged = fitting.flagged_by_kind(judged, sample.counts), int(sample.counts.sum())
     else:
         reported = ReportedRows.of(transform, dataset, x)
+        del x
         sample, census = fitting.survey_part(transform, dataset, reported)
         model = fitting.fit_model(transform, sample, factors)
         assessed = judged = model.assess(dataset, reported)

@@ -184,8 +184,8 @@ class ReviewRecords:
             f"{name}_" if name in taken else name: self.names.columns[name].array[own]
             for name in self.names.ids
         }
-        copied = {name: values.copy() for name, values in ids.items()}
-        return pd.DataFrame(copied | columns, self.index[own], copy=False)
+        ids = {name: values.copy() for name, values in ids.items()} if rows is None else ids
+        return pd.DataFrame(ids | columns, self.index[own], copy=False)
 
     def _reasons(
         self, suspect: NDArray[np.int8], selected: Bools, rows: Ints | None

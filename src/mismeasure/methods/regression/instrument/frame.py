@@ -162,7 +162,7 @@ def quantiles(values: Floats, shares: Floats, weights: Floats) -> Floats:
 
 
 def _refuse_other_knowledge(error: Misclassified) -> None:
-    plain = Misclassified(error.column, instrument=error.instrument)
+    plain = Misclassified(error.column, positive=error.positive, instrument=error.instrument)
     names = (part.name for part in fields(error))
     given = [name for name in names if repr(getattr(error, name)) != repr(getattr(plain, name))]
     if given:
