@@ -24,7 +24,6 @@ from mismeasure.data.errors import InputError, NoRowsError, listing, quoted
 from mismeasure.data.findings import RowCount
 from mismeasure.data.io.conversion import ColumnReader
 from mismeasure.data.io.file import File
-from mismeasure.data.io.opening import open_file
 from mismeasure.data.io.source import NarwhalsSource, PandasSource, Source
 from mismeasure.data.io.totals import MOST_COLUMNS, find_total
 from mismeasure.data.io.writing import TextDialect
@@ -394,6 +393,8 @@ def _source_of(data: Data, wanted: Sequence[str], everything: bool) -> Source:
     if isinstance(data, str | PathLike):
         data = File(data)
     if isinstance(data, File):
+        from mismeasure.data.io.opening import open_file
+
         return open_file(data, wanted, everything)
     if isinstance(data, Mapping):
         try:

@@ -101,7 +101,9 @@ class ColumnReader:
             for c in numerals.some_cells(distinct, 1_000)
             if c not in self._absent and c.casefold() not in self.declared
         ]
-        has_numbers = any((~np.isnan(self._parsed(distinct, mark)[0])).any() for mark in ".,")
+        has_numbers = any(map(numerals.readings, cells)) or (
+            len(distinct) > 1_000 and not np.isnan(self._parsed(distinct, ".")[0]).all()
+        )
         if has_numbers or not np.isnan(self._cells[1]).all():
             self._refuse_strays(self.evident_mark or ".", f"{DECLARE}, or {remedy}")
         if cells and all(map(_DATE.fullmatch, cells)):

@@ -17,7 +17,7 @@ CHANCE = 3e-4  # how often a table without a total may be refused
 LOOSEST = 0.005  # the most that rounding may move a total, as a share of it
 FURTHER_COLUMN = 0.05  # the least chance that is counted for one, since columns move together
 MOST_COLUMNS = 8
-SEARCHED_ROWS = 4_000  # beyond these, a total shows by its size
+SEARCHED_ROWS = 2_000  # beyond these, a total shows by its size
 _DECIMALS = 10.0 ** np.arange(-9, 13)
 
 
@@ -61,11 +61,27 @@ def _candidates(values: Floats) -> Iterator[TotalRow]:
             <= 0
         ):
             yield TotalRow(row, 0, n, 1)
-    if n > SEARCHED_ROWS and 1000 * values[largest] < total:
+    if n > SEARCHED_ROWS:
+        if 1000 * values[largest] > n * abs(values[:SEARCHED_ROWS]).mean():
+            yield from _beside_its_run(values, int(largest))
         values, is_present, n = values[:SEARCHED_ROWS], is_present[:SEARCHED_ROWS], SEARCHED_ROWS
     yield from _after_their_runs(values, is_present)
     for row, start, stop, rivals in _after_their_runs(values[::-1], is_present[::-1]):
         yield TotalRow(n - 1 - row, n - stop, n - start, rivals)
+
+
+def _beside_its_run(values: Floats, row: int) -> Iterator[TotalRow]:
+    """The runs on either side of a very large value that come nearest to it."""
+    for side, outward in (-1, values[:row][::-1]), (1, values[row + 1 :]):
+        sums = outward.cumsum()
+        reached = int((sums >= values[row]).argmax()) or len(sums)
+        for length in (reached, reached + 1):
+            if (
+                SHORTEST_RUN <= length <= len(sums)
+                and abs(sums[length - 1] / values[row] - 1) <= LOOSEST
+            ):
+                start, stop = sorted([row, row + side * length + (side > 0)])
+                yield TotalRow(row, start, stop, length)
 
 
 def _after_their_runs(values: Floats, is_present: Bools) -> Iterator[TotalRow]:
@@ -78,12 +94,15 @@ def _after_their_runs(values: Floats, is_present: Bools) -> Iterator[TotalRow]:
     starts = np.where(
         abs(wanted) <= LOOSEST * abs(values[rows]), 0, starts.clip(0, rows - SHORTEST_RUN)
     )
+    misses = abs((before[starts] - wanted) / values[rows])
+    near = np.flatnonzero(misses <= LOOSEST)
     # A run could have ended at any of its rows, and so could all the longer ones.
-    n_longer = 1 + (starts - rows).argsort().argsort()
-    rivals = np.where(starts, SHORTEST_RUN * n_longer * (rows - starts), SHORTEST_RUN)
-    yield from _nearest(rows, starts, abs((before[starts] - wanted) / values[rows]), rivals)
+    lengths = rows - starts
+    n_longer = len(rows) - np.sort(lengths).searchsorted(lengths[near])
+    rivals = SHORTEST_RUN * np.where(starts[near], n_longer * lengths[near], 1)
+    yield from _nearest(rows[near], starts[near], misses[near], rivals)
     # A mean is looked for only after the first run, which is where the first one must stand.
-    rows = SHORTEST_RUN + np.flatnonzero(values[SHORTEST_RUN:SEARCHED_ROWS])
+    rows = SHORTEST_RUN + np.flatnonzero(values[SHORTEST_RUN:])
     misses = abs(before[rows] / is_present.cumsum()[rows - 1].clip(1) / values[rows] - 1)
     yield from _nearest(rows, 0 * rows, misses, np.full(len(rows), len(rows)))
 
