@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench calibrate
+.PHONY: demo test test-floor lint bench calibrate
 
 demo: .venv/.runtime
 	$(BIN)/python examples/demo.py
@@ -10,6 +10,11 @@ demo: .venv/.runtime
 # The tests run in two processes, so threads would only compete.
 test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+# The oldest pandas that is allowed has no copy-on-write, and other text columns.
+test-floor: .venv/.dev
+	$(INSTALL) --upgrade --no-deps --target .venv/floor pandas==2.3.3 pytz tzdata
+	PYTHONPATH=.venv/floor OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -82,6 +82,7 @@ def test_a_layout_gives_the_clean_numbers(path, layout):
             ),
             "quotation",
         ),
+        (CLEAN + "x" * 140_000 + ",a,1,2,3\n", "larger than field limit"),
         (CLEAN.replace(".", ","), "rows have 7 cells|has 7 cells"),
         (
             TABLE[["staff", "turnover", "costs"]]
@@ -96,6 +97,7 @@ def test_a_layout_gives_the_clean_numbers(path, layout):
         "a note within",
         "a quote",
         "a quote in the last cell",
+        "a huge cell",
         "decimal commas",
         "names",
         "currencies",
@@ -249,3 +251,10 @@ def test_a_fit_does_not_follow_its_frame():
     predicted = fit.predict()
     predicted.loc[:, "costs"] = 0.0
     pd.testing.assert_frame_equal(fit.review(weights="staff").ranked(), before)
+
+
+@pytest.mark.parametrize("row", [0, -1])
+def test_a_huge_value_at_either_end_is_no_total(row):
+    values = np.random.default_rng(0).lognormal(size=5000)
+    values[row] = 1e9
+    assert find_total([values]) is None

@@ -32,7 +32,7 @@ def test_a_table_reads_back(tmp_path, kind):
     )
     write_table(frame, tmp_path / f"out.{kind}")
     written = READERS[kind](tmp_path / f"out.{kind}")
-    types = {"value": float, "rank": float, "class": "str", "mixed": "str"}
+    types = {"value": float, "rank": float, "class": "string", "mixed": "string"}
     pd.testing.assert_frame_equal(written.astype(types), frame.astype(types))
 
 

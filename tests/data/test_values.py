@@ -105,7 +105,7 @@ def test_every_method_notices_a_truth_that_is_coded_the_other_way(call):
 @pytest.mark.parametrize(
     ("values", "labels"),
     [
-        (["St Ives", "St  Ives", "St\u00a0Ives\u200b", "\ufeffSt Ives"], ("St Ives",)),
+        (["St Ives", "St  Ives", "St\u00a0Ives\u200b", "\ufeffＳt Ives"], ("St Ives",)),
         (["TRUE", "true", "true", "False"], ("False", "true")),
         (["3", "3.0", "3,00", 3.0, "03", "3.10", "3.1"], ("03", "3", "3.1", "3.10")),
     ],

@@ -9,14 +9,16 @@ from unicodedata import normalize
 from mismeasure.data.errors import InputError, listing, quoted, suggestion
 
 PLAIN_NAME = r"[^\W\d][\w.]*"
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+# Invisible marks go, and full-width letters become the ordinary ones.
+_PLAIN = dict.fromkeys([0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, 0xFEFF], "")
+_PLAIN |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
 
 
 def tidied(value: object) -> str:
     """Text without the differences that nobody can see, such as doubled or non-breaking spaces."""
     text = str(value)
     if not text.isascii():
-        text = normalize("NFC", _INVISIBLE.sub("", text))
+        text = normalize("NFC", text.translate(_PLAIN))
     return " ".join(text.split())
 
 

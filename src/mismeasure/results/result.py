@@ -133,7 +133,8 @@ def require_rows(rows: Rows | None) -> Rows:
 def plain(value: Any) -> Any:
     """Any result's content as lists, dicts, text and finite numbers. A frame goes row by row."""
     if isinstance(value, pd.DataFrame):
-        value = dict(zip(value.index, value.to_dict("records"), strict=True))
+        names, rows = value.columns, value.itertuples(name=None)
+        value = {label: dict(zip(names, cells, strict=True)) for label, *cells in rows}
     elif isinstance(value, pd.Series):
         value = value.to_dict()
     elif isinstance(value, np.ndarray | np.generic | pd.Index):

@@ -236,10 +236,8 @@ def _split(
     if odd and use_threads:  # threads do not number the rows
         return _split(content, delimiter, header_line, width, use_threads=False)
     n_rows = table.num_rows + len(odd)
-    # The fast reader would let a stray quotation mark swallow the lines below it.
-    if has_quotes and n_rows < (content.count(b"\n", start) or content.count(b"\r", start)) + (
-        content[-1:] not in b"\r\n"
-    ):
+    if _has_long_cell(content, delimiter) or (has_quotes and n_rows < _n_lines(content, start)):
+        # The fast reader would let a stray quotation mark swallow the lines below it.
         deque(_rows(content, delimiter), 0)
     lines: Lines = pd.RangeIndex(header_line + 1, header_line + 1 + n_rows)
     others = {
@@ -247,6 +245,20 @@ def _split(
     }
     lines = lines.delete([number - 1 for number in odd]) if odd else lines
     return table, lines, {line: row for line, row in others.items() if any(map(is_filled, row))}
+
+
+def _n_lines(content: bytes, start: int) -> int:
+    ends = content.count(b"\n", start) or content.count(b"\r", start)
+    return ends + (content[-1:] not in b"\r\n")
+
+
+def _has_long_cell(content: bytes, delimiter: str) -> bool:
+    """Perhaps beyond the limit of the strict reader, which is twice this stride."""
+    starts, is_end = (
+        range(0, len(content) - 2**16, 2**16),
+        re.compile(b"[\r\n%b]" % re.escape(delimiter.encode())),
+    )
+    return any(not is_end.search(content, at, at + 2**16) for at in starts)
 
 
 def _is_blank(cells: Text) -> Bools:

@@ -74,7 +74,7 @@ def _beside_its_run(values: Floats, row: int) -> Iterator[TotalRow]:
     """The runs on either side of a very large value that come nearest to it."""
     for side, outward in (-1, values[:row][::-1]), (1, values[row + 1 :]):
         sums = outward.cumsum()
-        reached = int((sums >= values[row]).argmax()) or len(sums)
+        reached = int(np.append(sums >= values[row], True).argmax())
         for length in (reached, reached + 1):
             if (
                 SHORTEST_RUN <= length <= len(sums)
