@@ -31,6 +31,8 @@ OUT_OF_MEMORY, BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
 def run() -> NoReturn:
     """The whole process. Sweeping the libraries' objects for cycles would take a fifth of it."""
     gc.set_threshold(500_000)
+    # Arrow's own allocator keeps freed memory for a next file, which never comes.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     status = main()
     gc.freeze()
     sys.exit(status)

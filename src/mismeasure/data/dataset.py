@@ -106,16 +106,13 @@ class Dataset:
 
     def typed(self, name: str) -> "pd.Series[Any]":
         """Like `raw`, but a file's numbers are numbers where that loses nothing, unlike 007."""
-        return (
-            self.raw(name)
-            if self.source.lines is None
-            else self._reader(name).exact(self.dialect.decimal)
-        )
+        is_text = self.source.delimiter is not None
+        return self._reader(name).exact(self.dialect.decimal) if is_text else self.raw(name)
 
     def table(self) -> pd.DataFrame:
         """The whole source, with each column as from `typed`."""
         table = self.source.table()
-        for at in range(0 if self.source.lines is None else table.shape[1]):
+        for at in range(0 if self.source.delimiter is None else table.shape[1]):
             table.isetitem(at, ColumnReader(self.source, at).exact(self.dialect.decimal).array)
         return table
 

@@ -147,8 +147,6 @@ class ColumnReader:
     def exact(self, mark: str) -> "pd.Series[Any]":
         """A text file's column as numbers, unless that would lose something, as of 007."""
         stored = self._source.stored(self._position)
-        if self._source.delimiter is None:
-            return stored if self._source.lines is None else stored.infer_objects()
         cells = numerals.as_text(stored)
         values, stray = numerals.to_numbers(cells, mark, MISSING_NUMBER)
         if stray.any() or pc.any(pc.match_substring_regex(cells, r"^(0\d|\+|\d{16,}$)")).as_py():

@@ -225,7 +225,6 @@ def _split(
                 null_values=[""],
                 strings_can_be_null=True,
             ),
-            pa.system_memory_pool(),  # Arrow's own would keep what the parsing used
         )
     except pa.ArrowInvalid as error:
         deque(_rows(content, delimiter), 0)  # names the line of a quotation mark or a huge cell

@@ -42,7 +42,7 @@ class Grid(Source):
     def stored(self, position: int) -> "pd.Series[Any]":
         column = self._columns[position]
         if isinstance(column, np.ndarray):
-            return pd.Series(column, self.index, object, copy=False)
+            return pd.Series(column, self.index, object, copy=False).infer_objects()
         return pd.Series(pd.array(column, TEXT), self.index, copy=False)
 
     def typed_as_numbers(self, positions: Sequence[int]) -> list[bool]:

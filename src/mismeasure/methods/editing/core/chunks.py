@@ -15,21 +15,24 @@ _THREAD = threading.local()
 def chunks(count: int, width: int) -> Iterator[slice]:
     """Runs of rows so short that `width` numbers for each stay in the processor's cache."""
     # Whole vectors leave no slow remainder, and an odd number spreads lines over the cache.
-    step = 64 * (int(np.clip(2**10 // width, 4, 128)) | 1)
+    step = 64 * (int(np.clip(2**11 // width, 4, 128)) | 1)
     return (slice(first, min(first + step, count)) for first in range(0, count, step))
 
 
-def scratch(name: str, *shape: int) -> Floats:
-    """Zeros for one chunk, valid until this thread asks for the same name again.
+def scratch(name: str, *shape: int, fill: float | None = 0.0) -> Floats:
+    """An array for one chunk, valid until this thread asks for the same name again.
 
     Dask's workers hand freed memory straight back, and fetching it anew would double their time.
+    It starts on a line of the cache, so that no vector is read from two.
     """
     size, held = prod(shape), vars(_THREAD)
     if name not in held or len(held[name]) < size:
-        held[name] = np.empty(size)
-    zeros: Floats = held[name][:size].reshape(shape)
-    zeros.fill(0)
-    return zeros
+        spare = np.empty(size + 8)
+        held[name] = spare[-spare.ctypes.data % 64 // 8 :]
+    array: Floats = held[name][:size].reshape(shape)
+    if fill is not None:
+        array.fill(fill)
+    return array
 
 
 @in_place

@@ -6,7 +6,7 @@ Most kinds multiply a cell, or all the cells of a record, by exp(s), with s ~ (s
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -118,3 +118,8 @@ class ErrorShares:
     @classmethod
     def unchecked(cls, kinds: tuple[ErrorKind, ...], shares: Floats) -> Self:
         return cls(kinds, shares, shares, np.zeros(len(kinds), np.intp))
+
+    @cached_property
+    def odds(self) -> Floats:
+        """(kinds, 2): θ and θ̄, for the kernels."""
+        return np.column_stack([self.shares, self.undiscounted])

@@ -66,7 +66,7 @@ def class_sums(
         *swept_product(swept, residuals),
     )
     classes, work = error_classes(shares.kinds, p), scratch("work", _SUMS + _PLANES, rows)
-    _weigh(swept, residuals, classes, np.stack([shares.shares, shares.undiscounted], 1), sums, work)
+    _weigh(swept, residuals, classes, shares.odds, sums, work)
     return sums
 
 

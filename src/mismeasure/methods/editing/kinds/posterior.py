@@ -68,7 +68,7 @@ class RowPosterior:
         reported, centre = rows.reported.copy(), rows.regression.centre.copy()
         flags = rows.flags.copy()
         self._shares, self._is_observed = shares, abs(reported) > 0
-        self._values = np.where(self._is_observed, reported, 0)
+        self._values = np.fmax(reported, 0) + np.fmin(reported, 0)  # with 0 for a gap
         if not (is_whole := self._is_observed.all()) and (reported == 0).any():
             detail = Detail.ALL
         swept, residuals = (
@@ -81,7 +81,7 @@ class RowPosterior:
         self._planes = np.multiply(sums.cells, self._scale, out=sums.cells)
         self.cells = CellBeliefs(*scratch("beliefs", len(CellBeliefs._fields), *reported.shape))
         p_negative = zeros.usual(SIGN, centre, flags, rows.block)
-        odds = np.stack([shares.shares, shares.undiscounted], axis=1)
+        odds = shares.odds
         _believe_values(
             self._values, p_negative, odds[SIGN], self._change, self._planes, self.cells
         )
@@ -110,10 +110,10 @@ class RowPosterior:
 
     @property
     def likeliest(self) -> NDArray[np.int16]:
-        """Each cell's likeliest error: ZERO, SIGN, SEVERAL, or a class counted on from there."""
+        """Each cell's likeliest error: ZERO (0), SIGN, SEVERAL, or a class counted from there."""
         of_size = self._sums.likeliest.astype(np.int16) + SEVERAL + 1
-        likeliest = np.where(self.cells.p_own > self._planes[CHANCE], SIGN, of_size)
-        return np.where(self._is_observed, likeliest, ZERO)
+        is_sign = self.cells.p_own > self._planes[CHANCE]
+        return np.asarray((of_size * ~is_sign + is_sign * np.int16(SIGN)) * self._is_observed)
 
     def doubts(self, weights: Floats, out: Floats) -> None:
         """Fill (kinds, p, rows): ω ∂expected/∂log θ, times the standard deviation of log θ."""
@@ -199,8 +199,10 @@ def _doubts(
 def log_residuals(reported: Floats, centre: Floats) -> Floats:
     """With 0 for zeros and gaps."""
     size = np.abs(reported, order="C")
-    residuals = np.log(np.fmax(size, np.finfo(float).tiny)) - centre
-    residuals *= size > 0
+    is_observed = size > 0
+    residuals = np.log(np.fmax(size, np.finfo(float).tiny, out=size), out=size)
+    residuals -= centre
+    residuals *= is_observed
     return np.asarray(residuals)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from mismeasure.data.arrays import Bools, Floats, Ints
 from mismeasure.inference.compiled import in_place
+from mismeasure.methods.editing.core.chunks import scratch
 from mismeasure.methods.editing.core.covariates import RowRegression
 
 
@@ -24,11 +25,11 @@ class SweptRows(NamedTuple):
 
 def swept_rows(regression: RowRegression, is_observed: Bools) -> SweptRows:
     p, rows = is_observed.shape
-    observed = is_observed.astype(np.float64, "C")
-    swept = SweptRows(
-        np.empty((p, p, rows)), np.empty((p, rows)), observed, observed.sum(0), np.ones(rows)
-    )
-    _sweep(regression.sigma, regression.which, swept, np.empty((p + 1, rows)))
+    variances, observed, column = scratch("sweep", 3, p, rows, fill=None)
+    observed[:] = is_observed
+    matrix = scratch("matrix", p, p, rows, fill=None)
+    swept = SweptRows(matrix, variances, observed, observed.sum(axis=0), np.ones(rows))
+    _sweep(regression.sigma, regression.which, swept, column, scratch("pivot", 2, rows, fill=None))
     return swept
 
 
@@ -40,7 +41,8 @@ def swept_product(swept: SweptRows, residuals: Floats) -> tuple[Floats, Floats]:
 
 
 @in_place
-def _sweep(sigma: Floats, which: Ints, swept: SweptRows, column: Floats) -> None:
+def _sweep(sigma: Floats, which: Ints, swept: SweptRows, column: Floats, work: Floats) -> None:
+    inverse, scaled = work[0], work[1]
     matrix, observed, determinant = swept.matrix, swept.observed, swept.determinant
     p, rows = observed.shape
     for a in range(p):
@@ -51,7 +53,7 @@ def _sweep(sigma: Floats, which: Ints, swept: SweptRows, column: Floats) -> None
             swept.variances[a, i] = matrix[a, a, i]
     for j in range(p):
         for i in range(rows):
-            column[p, i] = observed[j, i] / matrix[j, j, i]
+            inverse[i] = observed[j, i] / matrix[j, j, i]
             determinant[i] *= matrix[j, j, i] if observed[j, i] else 1.0
         for a in range(p):
             # With 1 taken off the pivot, one formula serves its own row and column too.
@@ -59,9 +61,11 @@ def _sweep(sigma: Floats, which: Ints, swept: SweptRows, column: Floats) -> None
             for i in range(rows):
                 column[a, i] = line[i] - own
         for a in range(p):
+            for i in range(rows):
+                scaled[i] = column[a, i] * inverse[i]
             for b in range(a + 1):
                 for i in range(rows):
-                    matrix[a, b, i] -= column[a, i] * column[b, i] * column[p, i]
+                    matrix[a, b, i] -= scaled[i] * column[b, i]
         for i in range(rows):
             matrix[j, j, i] -= 2.0 * observed[j, i]
 

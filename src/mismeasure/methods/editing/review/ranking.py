@@ -38,6 +38,17 @@ def add_totals(values: Floats, weights: Floats, domains: Ints, sums: Floats) -> 
 
 
 @in_place
+def weigh_errors(
+    reported: Floats, expected: Floats, variance: Floats, weights: Floats, terms: Floats
+) -> None:
+    for j in range(len(reported)):
+        for i in range(len(weights)):
+            error = (reported[j, i] - expected[j, i]) * weights[i]
+            terms[ERROR, j, i] = error if error == error else 0.0
+            terms[VARIANCE, j, i] = variance[j, i] * weights[i] ** 2 if error == error else 0.0
+
+
+@in_place
 def score_records(
     reported: Floats, expected: Floats, variance: Floats, p_cell: Floats, weights: Floats,
     domains: Ints, urgency: Floats, caution: float,

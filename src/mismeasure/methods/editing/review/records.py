@@ -16,7 +16,7 @@ from mismeasure.methods.editing.core.chunks import chunks, scratch
 from mismeasure.methods.editing.review import ranking
 from mismeasure.methods.editing.review.domains import Domains, weights_of
 from mismeasure.methods.editing.review.names import ROW, RecordNames
-from mismeasure.methods.editing.review.ranking import ERROR, FIRST_DOUBT, ROUNDED_BITS, VARIANCE
+from mismeasure.methods.editing.review.ranking import FIRST_DOUBT, ROUNDED_BITS
 from mismeasure.methods.editing.review.targets import ReviewOptions, ReviewTargets
 
 OTHER_REASONS = (
@@ -135,16 +135,13 @@ class ReviewRecords:
     def terms(self, rows: Ints | slice) -> Floats:
         """(terms, p, rows): weighted errors, variances and doubts. Valid until the next call."""
         expected, variance = self._beliefs
-        errors, weights = (
-            self.assessed.reported[:, rows] - expected[:, rows],
-            self.open_weights[rows],
+        weights = self.open_weights[rows]
+        terms = scratch("terms", *self.term_shape, len(weights), fill=None)
+        reported, mean, spread = (
+            lines[:, rows].copy() for lines in (self.assessed.reported, expected, variance)
         )
-        terms = scratch("terms", *self.term_shape, len(weights))
-        np.multiply(errors, weights, out=terms[ERROR])
-        np.multiply(variance[:, rows], weights**2, out=terms[VARIANCE])
+        ranking.weigh_errors(reported, mean, spread, weights, terms)
         self.assessed.doubts(rows, weights, terms[FIRST_DOUBT:])
-        if (is_gap := np.isnan(errors)).any():
-            np.copyto(terms[:FIRST_DOUBT], 0, where=is_gap)
         return terms
 
     def sums(self, rows: Ints) -> Floats:
