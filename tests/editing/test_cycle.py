@@ -275,3 +275,14 @@ def test_the_reference_audit():
     assert_allclose(
         case["after"] + np.array([-margin, margin]), [case["lower"], case["upper"]], 1e-4
     )
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 37])
+def test_the_labels_of_an_axis_with_losses_do_not_overlap(unit):
+    firms = mm.example_survey()
+    firms["profit"] = unit * (firms["true_turnover"] - 1.25 * firms["true_costs"])
+    figure = mm.editing("turnover + profit ~ staff", firms).review().plot("records")
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[1].get_xticklabels()]
+    assert len(boxes) >= 3
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)

@@ -110,11 +110,12 @@ def _coded(column: "pd.Series[Any]", dialect: TextDialect) -> tuple[Any, Any]:
 def _spelt(values: NDArray[Any], dialect: TextDialect) -> Any:
     """Numbers in the fewest digits that read back exactly, and NaN as an empty cell."""
     text = orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
-    cells = pc.split_pattern(pa.array([text.replace(b"null", b"")], pa.large_string()), ",").values
+    cells = pc.split_pattern(pa.array([text], pa.large_string()), ",").values
     if dialect.decimal not in (".", dialect.delimiter):
         cells = pc.replace_substring(cells, ".", dialect.decimal)
-    if (is_infinite := np.isinf(values)).any():
-        cells = pc.if_else(is_infinite, pa.array(values.astype(str), cells.type), cells)
+    if (is_beyond_json := ~np.isfinite(values)).any():
+        others = pa.array(values[is_beyond_json], from_pandas=True).cast(cells.type)
+        cells = pc.replace_with_mask(cells, is_beyond_json, others)
     return cells
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from mismeasure.data.arguments import as_names
 from mismeasure.data.arrays import Bools, Floats
@@ -55,11 +56,16 @@ class MarkedRecords:
     def _placed(self, axes: Axes, direction: str, values: Floats) -> Floats:
         """On a log axis, zeros go in a margin behind a dotted line."""
         if self.is_log and (values < 0).any():
-            scale = getattr(axes, f"set_{direction}scale")
-            scale(
-                "symlog", linthresh=10 ** np.ceil(np.log10(np.median(abs(values[abs(values) > 0]))))
-            )
-            plain_ticks(getattr(axes, f"{direction}axis"))
+            axis = getattr(axes, f"{direction}axis")
+            typical, largest = np.quantile(abs(values[abs(values) > 0]), [0.5, 1])
+            getattr(axes, f"set_{direction}scale")("asinh", linear_width=typical)
+            # At most two powers on each side of zero leave room for their labels.
+            outer = np.floor(np.log10(largest))
+            inner = np.round((outer + np.log10(typical)) / 2)
+            powers = 10 ** np.array([inner, outer] if outer - inner > 1 else [outer])
+            axis.set_major_locator(FixedLocator([*-powers, 0, *powers]))
+            axis.set_minor_locator(FixedLocator([]))
+            plain_ticks(axis)
         if not self._is_log(values):
             return values
         axes.set(**{f"{direction}scale": "log"})
