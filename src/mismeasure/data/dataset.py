@@ -251,8 +251,10 @@ class Dataset:
             return groups.arranged(
                 [x for x in labels if x in groups.labels or x not in MISSING_TEXT]
             )
-        if all(isinstance(value, int | float) for value in groups.values):
-            return groups.arranged([groups.labels[at] for at in np.argsort(groups.values)])
+        # The numbers are still text if the column has a word in a row that was left out.
+        numbers = pd.to_numeric(pd.Series(groups.values, dtype=object), errors="coerce")
+        if numbers.nunique() == len(numbers):
+            return groups.arranged([groups.labels[at] for at in np.argsort(numbers.to_numpy())])
         if pair := len(set(map(str.casefold, groups.labels))) == 2 and known_pair(groups.labels):
             groups = groups.in_one_case()
             return groups.arranged(sorted(groups.labels, key=lambda x: pair.index(x.casefold())))

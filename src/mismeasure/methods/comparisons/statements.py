@@ -149,7 +149,8 @@ def _central_first(codes: Codes, dataset: Dataset, central: str) -> Codes:
     dataset.refuse(
         (answer != a) & (answer != b) & (answer != c),
         f"{quoted(central)} is none of the three objects",
-        "it must hold the central object's own label",
+        "it must hold the central object's own label. If a column holds no objects, name those "
+        "that do with objects= (--objects)",
     )
     return np.array([answer, np.where(answer == a, b, a), np.where(answer == c, b, c)])
 
