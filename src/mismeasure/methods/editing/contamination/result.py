@@ -1,6 +1,6 @@
 """A fitted contamination model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -36,14 +36,6 @@ from mismeasure.results.result import Plots
 class ContaminationFit(ContaminationState, ReviewableFit):
     kind = "contamination"
 
-    @property
-    def _assessor(self) -> Callable[[Dataset], Assessment]:
-        return self.model.assess
-
-    @property
-    def _transform(self) -> EditingTransform:
-        return self.model.transform
-
     def _findings_for(self, assessed: AnyAssessment) -> Iterable[Finding]:
         kept = [finding for finding in self.findings if finding.code not in ABOUT_ROWS]
         return [*kept, *about_the_rows(tally_of(assessed), self.model)]
@@ -51,7 +43,7 @@ class ContaminationFit(ContaminationState, ReviewableFit):
     def _for_review(self, assessed: AnyAssessment, findings: Iterable[Finding]) -> AnyAssessment:
         if all(finding.code != "unscored_rows" for finding in findings):
             return assessed
-        job, rows = partial(_moments, self._transform), rows_of(self.assessed or assessed)
+        job, rows = partial(_moments, self.model.transform), rows_of(self.assessed or assessed)
         moments = reduce(add, for_each_part(rows, job, self._inputs()))
         if not moments.products[0, 0]:
             raise InputError("No row has all the covariates, so none can be judged.")

@@ -1,6 +1,6 @@
 """A fit of `mm.editing`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -9,7 +9,7 @@ from typing import Any
 from mismeasure.data.dataset import Dataset
 from mismeasure.data.findings import Finding
 from mismeasure.display.summary import Summary
-from mismeasure.methods.editing.core.assessment import AnyAssessment, Assessment, rows_of
+from mismeasure.methods.editing.core.assessment import AnyAssessment, rows_of
 from mismeasure.methods.editing.core.rows import for_each_part
 from mismeasure.methods.editing.core.transform import EditingTransform
 from mismeasure.methods.editing.kinds.findings import about_the_census, about_the_model
@@ -23,19 +23,13 @@ from mismeasure.methods.editing.review.reviewable import ReviewableFit
 class EditingFit(EditingState, ReviewableFit):
     kind = "editing"
 
-    @property
-    def _assessor(self) -> Callable[[Dataset], Assessment]:
-        return self.model.assess
-
-    @property
-    def _transform(self) -> EditingTransform:
-        return self.model.transform
-
     def _findings_for(self, assessed: AnyAssessment) -> Iterable[Finding]:
-        parts = for_each_part(rows_of(assessed), partial(_census, self._transform), self._inputs())
+        parts = for_each_part(
+            rows_of(assessed), partial(_census, self.model.transform), self._inputs()
+        )
         return [
             *about_the_model(self.model),
-            *about_the_census(reduce(add, parts), self._transform),
+            *about_the_census(reduce(add, parts), self.model.transform),
         ]
 
     def _content(self) -> dict[str, Any]:

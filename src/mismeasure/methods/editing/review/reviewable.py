@@ -1,9 +1,9 @@
 """What the fits of both editing models can do: predict true values, and start a review."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -30,9 +30,23 @@ from mismeasure.results.fit import Fit
 from mismeasure.results.result import Plots, recorded, require_rows
 
 
+class Assessor(Protocol):
+    """A fitted model. It holds no rows, since it is sent to every partition."""
+
+    @property
+    def transform(self) -> EditingTransform: ...
+
+    def assess(self, dataset: Dataset) -> Assessment: ...
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReviewableFit(Fit):
-    """A model gives `_assessor`, `_transform` and `_findings_for`."""
+    """A fit gives `model` and `_findings_for`."""
+
+    if TYPE_CHECKING:  # the field belongs to the saved state, whose order it must not change
+
+        @property
+        def model(self) -> Assessor: ...
 
     assessed: AnyAssessment | None = field(default=None, metadata=NOT_SAVED)
 
@@ -81,22 +95,13 @@ class ReviewableFit(Fit):
         """
         names, tables = as_names("ids", ids), as_tables(domains)
         options = ReviewOptions(threshold, weights, totals, by, rule, budget, names, tables, cutoff)
-        assessed = self._assessed(data, list(self._transform.design.formula.amounts))
+        assessed = self._assessed(data, list(self.model.transform.design.formula.amounts))
         findings = list(self.findings)
         if data is not None:
             kept = (f for f in self._findings_for(assessed) if f.code != "missing_stratum")
             findings = [*kept, *self._about_new_strata(rows_of(assessed))]
         findings += assessed.dataset.findings
         return Review.of(self._for_review(assessed, findings), options, findings, self)
-
-    @property
-    def _assessor(self) -> Callable[[Dataset], Assessment]:
-        """It holds no rows, since it is sent to every partition."""
-        raise NotImplementedError
-
-    @property
-    def _transform(self) -> EditingTransform:
-        raise NotImplementedError
 
     def _findings_for(self, assessed: AnyAssessment) -> Iterable[Finding]:
         """About the model, and about rows other than those that it was fitted on."""
@@ -111,18 +116,18 @@ class ReviewableFit(Fit):
     def _assessed(self, data: Data, amounts: Sequence[str] = ()) -> AnyAssessment:
         if data is None:
             return require_rows(self.assessed)
-        rows, by = open_rows(data, self._inputs(), amounts), self._transform.by
-        dataset, known = in_memory(rows), self._transform.strata
+        rows, by = open_rows(data, self._inputs(), amounts), self.model.transform.by
+        dataset, known = in_memory(rows), self.model.transform.strata
         given = dataset.as_found(*by).labels if by else ()
         if len(given) > 1 and (dataset.codes_among(by, known) < 0).all():
             raise InputError(
                 f"The fit knows none of {listing(map(quoted, given))} in "
                 f"{listing(map(quoted, by))}; its strata are {listing(map(quoted, known))}."
             )
-        return assess_rows(rows, self._assessor, self._inputs())
+        return assess_rows(rows, self.model.assess, self._inputs())
 
     def _about_new_strata(self, rows: TableOrParts) -> Iterator[Finding]:
-        by, job = self._transform.by, partial(_n_without_stratum, self._transform)
+        by, job = self.model.transform.by, partial(_n_without_stratum, self.model.transform)
         if count := by and sum(for_each_part(rows, job, by)):
             yield Finding(
                 "missing_stratum",
@@ -135,10 +140,10 @@ class ReviewableFit(Fit):
         return super()._predictions(dataset)
 
     def _outcome(self) -> str:
-        return ", ".join(self._transform.responses)
+        return ", ".join(self.model.transform.responses)
 
     def _inputs(self) -> list[str]:
-        return self._transform.columns
+        return self.model.transform.columns
 
     def _regression_content(self, coef: pd.DataFrame, sigma: pd.DataFrame) -> dict[str, Any]:
         tables = {"coef": coef, "sigma": sigma}
@@ -157,7 +162,7 @@ class ReviewableFit(Fit):
     def _plots_of(self, shown: Assessment, marks: tuple[Bools, Bools] | None = None) -> Plots:
         from mismeasure.methods.editing.core.plots import of_rows
 
-        return of_rows(shown, marks, self._transform.is_lognormal) | self._model_plots(shown)
+        return of_rows(shown, marks, self.model.transform.is_lognormal) | self._model_plots(shown)
 
 
 def _n_without_stratum(transform: EditingTransform, dataset: Dataset) -> int:
